@@ -1,0 +1,207 @@
+//! Mail addresses in the one spelling under which they are compared and stored.
+//!
+//! Letter case is folded and an international domain becomes its punycode. Dots, `+tags` and `-tags` stay: only the
+//! receiving server knows whether they matter.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// RFC 5321 §4.5.3.1 asks for at least 64 + 1 + 255, and real local parts exceed their share.
+const LONGEST_ADDRESS: usize = 320;
+
+/// Why a text is not an address or a domain.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not {expected}: {cause}")]
+pub struct Malformed {
+    text: String,
+    expected: &'static str,
+    cause: &'static str,
+}
+
+impl Malformed {
+    fn new(text: &str, expected: &'static str, cause: &'static str) -> Self {
+        Self { text: text.chars().take(100).collect(), expected, cause }
+    }
+}
+
+/// A well-formed address in its canonical spelling.
+///
+/// ```
+/// let address: bouncebox::address::Address = "<Ann@Bücher.example>".parse().unwrap();
+/// assert_eq!(address.as_str(), "ann@xn--bcher-kva.example");
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Address(String);
+
+impl Address {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn local_part(&self) -> &str {
+        self.0.rsplit_once('@').map_or("", |(local_part, _)| local_part)
+    }
+
+    pub fn domain(&self) -> &str {
+        self.0.rsplit_once('@').map_or("", |(_, domain)| domain)
+    }
+}
+
+impl FromStr for Address {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        canonical_address(text).map(Self).map_err(|cause| Malformed::new(text, "an address", cause))
+    }
+}
+
+impl TryFrom<String> for Address {
+    type Error = Malformed;
+
+    fn try_from(text: String) -> Result<Self, Malformed> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// A domain name in lower-case ASCII, without a final dot.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Domain(String);
+
+impl Domain {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Domain {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        let mut name = String::new();
+        push_domain(&mut name, text.trim()).map_err(|cause| Malformed::new(text, "a domain", cause))?;
+        Ok(Self(name))
+    }
+}
+
+impl TryFrom<String> for Domain {
+    type Error = Malformed;
+
+    fn try_from(text: String) -> Result<Self, Malformed> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Domain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+fn canonical_address(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let text = text.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')).unwrap_or(text);
+    if text.len() > LONGEST_ADDRESS {
+        return Err("it is too long");
+    }
+    let (local_part, domain) = text.rsplit_once('@').ok_or("it has no @")?;
+    let mut address = String::with_capacity(text.len());
+    push_local_part(&mut address, local_part)?;
+    address.push('@');
+    if is_address_literal(domain) {
+        address.push_str(&domain.to_ascii_lowercase());
+    } else {
+        push_domain(&mut address, domain)?;
+    }
+    // Stored addresses are parsed again when read, so the canonical spelling must fit too.
+    if address.len() > LONGEST_ADDRESS { Err("it is too long") } else { Ok(address) }
+}
+
+/// Dots may stand anywhere: Japanese carriers issued such addresses, and they are still in use.
+fn push_local_part(address: &mut String, text: &str) -> Result<(), &'static str> {
+    let is_plain = |c: char| !c.is_whitespace() && is_visible(c) && !"\"(),:;<>@[\\]".contains(c);
+    let quoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let kept = match quoted {
+        // RFC 5321 §4.1.2: needless quotes do not make another mailbox.
+        Some(inner) if inner.chars().all(is_plain) => inner,
+        Some(inner) if inner.chars().all(is_visible) => text,
+        None if text.chars().all(is_plain) => text,
+        _ => return Err("the part before the @ has a character that is not allowed there"),
+    };
+    if kept.is_empty() {
+        return Err("nothing stands before the @");
+    }
+    if kept.is_ascii() {
+        address.extend(kept.chars().map(|c| c.to_ascii_lowercase()));
+    } else {
+        address.extend(kept.chars().flat_map(char::to_lowercase));
+    }
+    Ok(())
+}
+
+/// False for characters that steer a terminal, reorder text or hide in it.
+pub fn is_visible(c: char) -> bool {
+    !c.is_control()
+        && !matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+fn push_domain(address: &mut String, text: &str) -> Result<(), &'static str> {
+    let text = text.strip_suffix('.').unwrap_or(text);
+    let name = idna::domain_to_ascii_cow(text.as_bytes(), idna::AsciiDenyList::URL)
+        .map_err(|_| "the domain has a character that is not allowed there")?;
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len()) && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_')
+    };
+    if name.len() > 253 || !name.split('.').all(is_label) {
+        return Err("the domain is missing or malformed");
+    }
+    address.push_str(&name);
+    Ok(())
+}
+
+fn is_address_literal(domain: &str) -> bool {
+    let Some(literal) = domain.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) else { return false };
+    let literal = literal.to_ascii_lowercase();
+    literal.strip_prefix("ipv6:").unwrap_or(&literal).parse::<std::net::IpAddr>().is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_mailbox_become_one() {
+        for (written, canonical) in [
+            (" <Ann.Lee+News@Example.COM.> ", "ann.lee+news@example.com"),
+            ("JÖRG@Bücher.example", "jörg@xn--bcher-kva.example"),
+            ("\"ann\"@example.com", "ann@example.com"),
+            ("\"Ann Lee\"@example.com", "\"ann lee\"@example.com"),
+            ("dots..here.@example.com", "dots..here.@example.com"),
+            ("root@[IPv6:2001:DB8::1]", "root@[ipv6:2001:db8::1]"),
+        ] {
+            let address: Address = written.parse().unwrap();
+            assert_eq!(address.as_str(), canonical);
+            assert_eq!(canonical.parse(), Ok(address));
+        }
+    }
+
+    #[test]
+    fn malformed_addresses_are_refused() {
+        let long = format!("{}@example.com", "a".repeat(400));
+        for text in ["", "ann", "@example.com", "ann@", "a b@example.com", "a@b@example.com", "ann@example..com"]
+            .into_iter()
+            .chain(["a\u{1b}[2J@example.com", "a\u{202e}b@example.com", "ann@exa mple.com", "\"\"@example.com", &long])
+        {
+            assert!(text.parse::<Address>().is_err(), "{text:?}");
+        }
+    }
+}

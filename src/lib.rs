@@ -1,0 +1,5 @@
+//! A bounce processor.
+
+pub mod address;
+pub mod report;
+pub mod time;
