@@ -1,0 +1,97 @@
+//! The configuration file: TOML, every key optional, an unknown key an error.
+
+mod retry;
+mod smtp;
+mod trust;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+pub use self::retry::{Backoff, Retry};
+pub use self::smtp::Smtp;
+pub use self::trust::{Trust, Unverified};
+use crate::address::{Address, Domain, Malformed};
+use crate::time::DAY;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The domains that mail is accepted for. The first is the one in signed return paths.
+    pub domains: Vec<Domain>,
+    /// A file of the operator's own classification rules.
+    pub rules: Option<PathBuf>,
+    /// Headers of the returned message to pass on in events.
+    pub headers: Vec<String>,
+    /// Never suppressed automatically.
+    pub allow: Vec<Allowed>,
+    pub smtp: Smtp,
+    pub trust: Trust,
+    pub retry: Retry,
+    pub retention: Retention,
+    pub store: Store,
+}
+
+impl Config {
+    /// The error names the key and its line.
+    pub fn parse(text: &str) -> Result<Self, toml::de::Error> {
+        toml::from_str(text)
+    }
+
+    pub fn allows(&self, address: &Address) -> bool {
+        self.allow.iter().any(|allowed| match allowed {
+            Allowed::Address(allowed) => allowed == address,
+            Allowed::Domain(domain) => domain.as_str() == address.domain(),
+        })
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Allowed {
+    Address(Address),
+    Domain(Domain),
+}
+
+impl TryFrom<String> for Allowed {
+    type Error = Malformed;
+
+    fn try_from(text: String) -> Result<Self, Malformed> {
+        if text.contains('@') { text.parse().map(Self::Address) } else { text.parse().map(Self::Domain) }
+    }
+}
+
+/// How long things are kept after they arrive. Suppressions do not expire with them.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    #[serde(with = "humantime_serde")]
+    pub messages: Duration,
+    #[serde(with = "humantime_serde")]
+    pub events: Duration,
+    #[serde(with = "humantime_serde")]
+    pub duplicates: Duration,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { messages: DAY * 30, events: DAY * 90, duplicates: DAY * 90 }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Store {
+    /// Mail is deferred while less than this is free on the data folder's disk.
+    pub reserve: ByteSize,
+    /// The most disk that held reports and other mail from strangers may take.
+    pub stranger_budget: ByteSize,
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self { reserve: ByteSize::mib(128), stranger_budget: ByteSize::gib(1) }
+    }
+}
