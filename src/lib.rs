@@ -4,4 +4,5 @@ pub mod address;
 pub mod arrival;
 pub mod config;
 pub mod report;
+pub mod smtp;
 pub mod time;

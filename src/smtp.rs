@@ -1,0 +1,116 @@
+//! The SMTP (RFC 5321) and LMTP (RFC 2033) server.
+//!
+//! It takes mail for the configured domains and hands it, byte for byte, to an [`Inbox`]. It never relays and never
+//! sends. A message gets 250 only after the inbox has it; whatever else goes wrong, the sender keeps it.
+
+mod admission;
+mod command;
+mod listener;
+mod proxy;
+mod reply;
+mod session;
+mod spool;
+mod stuffing;
+mod tls;
+mod wire;
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use bytesize::ByteSize;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::admission::Admission;
+pub use self::listener::{Endpoint, Listener, Protocol};
+use self::session::Session;
+use self::spool::Spool;
+use self::tls::Certificate;
+use crate::address::Domain;
+use crate::arrival::Inbox;
+use crate::config::{self, Config};
+use crate::time::DAY;
+
+/// Running out of descriptors or memory does not pass by asking again at once.
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+/// What all listeners share: the limits, the certificate and the inbox.
+pub struct Server<I> {
+    inbox: Arc<I>,
+    hostname: String,
+    domains: Vec<Domain>,
+    settings: config::Smtp,
+    admission: Admission,
+    spool: Spool,
+    certificate: Certificate,
+}
+
+impl<I: Inbox> Server<I> {
+    /// Generates a certificate into `data_folder` unless one is configured, and raises the limit on open files.
+    pub fn new(config: &Config, data_folder: &Path, inbox: Arc<I>) -> anyhow::Result<Arc<Self>> {
+        let settings = config.smtp.clone();
+        check_ranges(&settings)?;
+        let hostname = settings.hostname.as_ref().or(config.domains.first()).map_or("localhost", Domain::as_str);
+        Ok(Arc::new(Self {
+            inbox,
+            hostname: hostname.to_owned(),
+            domains: config.domains.clone(),
+            admission: Admission::new(config),
+            spool: Spool::new(config, data_folder),
+            certificate: Certificate::open(&settings, hostname, data_folder)?,
+            settings,
+        }))
+    }
+
+    /// Reads the certificate again. On an error the old one stays in force.
+    pub fn reload_certificate(&self) -> anyhow::Result<()> {
+        self.certificate.reload()
+    }
+
+    /// Returns after `stop`, once messages already in the inbox have their reply and every session has had 421.
+    pub async fn serve(self: Arc<Self>, listener: Listener, stop: CancellationToken) {
+        let sessions = TaskTracker::new();
+        let protocol = listener.protocol();
+        while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+            match accepted {
+                Ok(connection) => {
+                    // A token of its own keeps sessions from contending for one lock on every read.
+                    let (server, stop) = (self.clone(), stop.child_token());
+                    sessions.spawn(async move { Session::new(&server, protocol, connection, stop).run().await });
+                }
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection on {}", listener.endpoint());
+                    tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                }
+            }
+        }
+        drop(listener);
+        sessions.close();
+        sessions.wait().await;
+    }
+
+    /// With no `domains` the listeners are on loopback, and take everything.
+    fn takes_mail_for(&self, domain: &str) -> bool {
+        self.domains.is_empty()
+            || self.domains.iter().any(|ours| ours.as_str().eq_ignore_ascii_case(domain))
+            || domain.parse().is_ok_and(|domain| self.domains.contains(&domain))
+    }
+}
+
+fn check_ranges(settings: &config::Smtp) -> anyhow::Result<()> {
+    ensure!((ByteSize::b(1)..=ByteSize::gib(1)).contains(&settings.max_size), "smtp.max_size must be from 1B to 1GiB");
+    // RFC 5321 §4.5.3.1.4 gives the least; a command must fit the read buffer.
+    ensure!(
+        (512..=wire::BUFFER).contains(&settings.max_line_length.get()),
+        "smtp.max_line_length must be from 512 to {}",
+        wire::BUFFER
+    );
+    for (key, timeout) in [("idle_timeout", settings.idle_timeout), ("message_timeout", settings.message_timeout)] {
+        ensure!(!timeout.is_zero() && timeout <= DAY, "smtp.{key} must be more than zero and at most 24h");
+    }
+    Ok(())
+}

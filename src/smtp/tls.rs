@@ -1,0 +1,75 @@
+//! The certificate that STARTTLS (RFC 3207) presents: the configured one, or a self-signed one in the data folder.
+//!
+//! Mail servers encrypt opportunistically and do not check the name, so the generated one is enough to start with.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use parking_lot::RwLock;
+use tempfile::NamedTempFile;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ServerConfig, crypto};
+
+use crate::config;
+
+const GENERATED: &str = "smtp-tls.pem";
+
+pub struct Certificate {
+    chain_file: PathBuf,
+    key_file: PathBuf,
+    acceptor: RwLock<TlsAcceptor>,
+}
+
+impl Certificate {
+    pub fn open(settings: &config::Smtp, hostname: &str, data_folder: &Path) -> anyhow::Result<Self> {
+        ensure!(settings.certificate.is_some() || settings.key.is_none(), "smtp.key needs smtp.certificate");
+        let chain_file = settings.certificate.clone().unwrap_or_else(|| data_folder.join(GENERATED));
+        if settings.certificate.is_none() && !chain_file.exists() {
+            generate(hostname, data_folder).with_context(|| format!("cannot write {}", chain_file.display()))?;
+        }
+        let key_file = settings.key.clone().unwrap_or_else(|| chain_file.clone());
+        Ok(Self { acceptor: RwLock::new(load(&chain_file, &key_file)?), chain_file, key_file })
+    }
+
+    pub fn reload(&self) -> anyhow::Result<()> {
+        *self.acceptor.write() = load(&self.chain_file, &self.key_file)?;
+        Ok(())
+    }
+
+    pub fn acceptor(&self) -> TlsAcceptor {
+        self.acceptor.read().clone()
+    }
+}
+
+/// Key and certificate share one file, private to its owner, which appears whole or not at all.
+fn generate(hostname: &str, folder: &Path) -> anyhow::Result<()> {
+    let generated = rcgen::generate_simple_self_signed([hostname.to_owned()])?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    write!(file, "{}{}", generated.signing_key.serialize_pem(), generated.cert.pem())?;
+    file.as_file().sync_all()?;
+    file.persist(folder.join(GENERATED))?;
+    Ok(File::open(folder)?.sync_all()?)
+}
+
+fn load(chain_file: &Path, key_file: &Path) -> anyhow::Result<TlsAcceptor> {
+    let (chain_name, key_name) = (chain_file.display(), key_file.display());
+    let chain: Vec<_> = CertificateDer::pem_file_iter(chain_file)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read the certificate {chain_name}"))?;
+    ensure!(!chain.is_empty(), "{chain_name} holds no PEM certificate");
+    let key = PrivateKeyDer::from_pem_file(key_file)
+        .with_context(|| format!("cannot read an unencrypted PEM private key (smtp.key) from {key_name}"))?;
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which opportunistic TLS can do without")]
+    let provider = crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, key)
+        .with_context(|| format!("cannot use the certificate {chain_name} with the key {key_name}"))?;
+    Ok(Arc::new(config).into())
+}
