@@ -1,5 +1,6 @@
 //! The configuration file: TOML, every key optional, an unknown key an error.
 
+mod dkim;
 mod retry;
 mod smtp;
 mod trust;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 
+pub use self::dkim::Dkim;
 pub use self::retry::{Backoff, Retry};
 pub use self::smtp::Smtp;
 pub use self::trust::{Trust, Unverified};
@@ -29,6 +31,7 @@ pub struct Config {
     pub allow: Vec<Allowed>,
     pub smtp: Smtp,
     pub trust: Trust,
+    pub dkim: Dkim,
     pub retry: Retry,
     pub retention: Retention,
     pub store: Store,
