@@ -1,0 +1,47 @@
+//! The rule that suppresses, for a while, an address that keeps failing softly through its own fault.
+
+use std::time::Duration;
+
+use super::{Case, predates_release};
+use crate::history::{Digest, History, SoftFailure};
+use crate::report::{Class, Reason};
+use crate::time::{DAY, Time};
+
+const MESSAGES: usize = 3;
+const SHORTEST_SPAN: Duration = DAY.saturating_mul(14);
+pub const WINDOW: Duration = DAY.saturating_mul(60);
+const SUPPRESSED_FOR: Duration = DAY.saturating_mul(30);
+const MOST_REMEMBERED: usize = 32;
+
+/// Remembers the failure. If it completes the pattern, returns the end of the suppression that is due.
+pub fn note_failure(case: Case, history: &mut History, message: Digest) -> Option<Time> {
+    if !is_the_recipients(case.finding.verdict.reason)
+        || predates_release(case.finding.written_at, history)
+        || history.suppression_at(case.now).is_some()
+    {
+        return None;
+    }
+    let failures = &mut history.soft_failures;
+    if failures.iter().all(|failure| failure.message != message) {
+        // An archive can be replayed in any order.
+        let position = failures.partition_point(|failure| failure.at <= case.at);
+        failures.insert(position, SoftFailure { at: case.at, message });
+    }
+    if failures.len() > MOST_REMEMBERED {
+        failures.remove(MOST_REMEMBERED / 2);
+    }
+    let latest = failures.last()?.at;
+    forget_old(history, latest);
+    let failures = &history.soft_failures;
+    let is_pattern = failures.len() >= MESSAGES && latest.since(failures.first()?.at) >= SHORTEST_SPAN;
+    Some(latest + SUPPRESSED_FOR).filter(|&until| is_pattern && until > case.now)
+}
+
+pub fn forget_old(history: &mut History, now: Time) {
+    history.soft_failures.retain(|failure| now.since(failure.at) <= WINDOW);
+}
+
+/// Greylisting, rate limits and deferred blocks are about the sender.
+fn is_the_recipients(reason: Reason) -> bool {
+    reason.class() == Class::Hard || matches!(reason, Reason::MailboxFull | Reason::ConnectionFailed | Reason::Expired)
+}
