@@ -1,0 +1,126 @@
+//! Durable state: typed reads, and transactions that are on disk when they return.
+//!
+//! Everything here is written once, over the narrow interface in `engine`. A missing, newer or damaged store is an
+//! error, and is never replaced by an empty one.
+
+pub mod backup;
+pub mod engine;
+mod key;
+mod location;
+mod message;
+mod sled;
+mod table;
+pub mod tables;
+mod transaction;
+
+use std::fmt::Display;
+
+use self::engine::{Bytes, Engine, Records};
+pub use self::key::{Cursor, Key};
+pub use self::location::Location;
+pub use self::message::{KeptMessage, Packed};
+pub use self::table::{Span, Table, Value};
+use self::tables::{FORMAT, FORMAT_VERSION, TOTALS, Totals};
+pub use self::transaction::Transaction;
+use crate::entry::Place;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no store in {0}: choose the right one with --data or --config, or create it with `bouncebox serve`")]
+    Missing(String),
+    #[error("this has format version {0}, and this bouncebox reads up to version {FORMAT_VERSION}: upgrade bouncebox")]
+    Newer(u32),
+    #[error("the store is damaged: {0}. Restore a backup with `bouncebox restore --force FILE`")]
+    Damaged(String),
+    #[error("the disk is nearly full")]
+    DiskFull,
+    #[error("the store failed: {0}")]
+    Failed(String),
+}
+
+impl Error {
+    fn failed(cause: impl Display) -> Self {
+        Self::Failed(cause.to_string())
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::failed(error)
+    }
+}
+
+pub struct Store {
+    engine: Box<dyn Engine>,
+}
+
+impl Store {
+    pub fn open(location: &Location) -> Result<Self> {
+        let store = Self { engine: location.engine()? };
+        match store.get(FORMAT, &())? {
+            Some(version) if version > FORMAT_VERSION => Err(Error::Newer(version)),
+            Some(_) => Ok(store),
+            None => Err(Error::Damaged("its format version is missing".into())),
+        }
+    }
+
+    /// Runs `work` as the only writer, then commits what it wrote. On an error nothing is written.
+    pub fn write<T, E: From<Error>>(&self, work: impl FnOnce(&mut Transaction) -> Result<T, E>) -> Result<T, E> {
+        let mut transaction = Transaction::begin(self.engine.take_turn()?)?;
+        let result = work(&mut transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    }
+
+    /// `None` once retention or `forget` has taken it.
+    pub fn message(&self, place: Place) -> Result<Option<KeptMessage>> {
+        self.engine.message(place)?.map(|packed| message::unpack(&packed)).transpose()
+    }
+
+    pub fn totals(&self) -> Result<Totals> {
+        Ok(self.get(TOTALS, &())?.unwrap_or_default())
+    }
+
+    pub fn engine(&self) -> &dyn Engine {
+        &*self.engine
+    }
+}
+
+impl Records for Store {
+    fn fetch(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
+        self.engine.fetch(keys)
+    }
+
+    fn range(&self, from: &[u8], before: &[u8], limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
+        self.engine.range(from, before, limit)
+    }
+}
+
+/// Typed reads, of a store or inside a transaction.
+pub trait Read: Records {
+    fn get<K: Key, V: Value>(&self, table: Table<K, V>, key: &K) -> Result<Option<V>> {
+        Ok(self.get_many(table, [key])?.pop().flatten())
+    }
+
+    fn get_many<'k, K: Key + 'k, V: Value>(
+        &self,
+        table: Table<K, V>,
+        keys: impl IntoIterator<Item = &'k K>,
+    ) -> Result<Vec<Option<V>>> {
+        let keys: Vec<Bytes> = keys.into_iter().map(|key| table.key(key)).collect();
+        self.fetch(&keys)?.into_iter().map(|value| value.map(|value| table.decode(&value)).transpose()).collect()
+    }
+
+    /// Inside a transaction, this does not see that transaction's own writes.
+    fn scan<K: Key, V: Value>(&self, span: Span<K, V>, limit: usize) -> Result<Vec<(Cursor, V)>> {
+        if span.from >= span.before {
+            return Ok(Vec::new());
+        }
+        let records = self.range(&span.from, &span.before, limit)?;
+        records.into_iter().map(|(key, value)| Ok((Cursor::of(key), span.table.decode(&value)?))).collect()
+    }
+}
+
+impl<R: Records> Read for R {}

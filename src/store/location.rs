@@ -1,0 +1,64 @@
+//! Where a store is, which also says which engine keeps it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::engine::{Changes, Engine};
+use super::tables::{FORMAT, FORMAT_VERSION, SIGNING_KEYS, TOTALS, Totals};
+use super::{Error, Result, sled};
+use crate::config;
+use crate::return_path::SigningKey;
+
+#[derive(Debug, Clone)]
+pub enum Location {
+    Sled(PathBuf),
+}
+
+/// What a new store is filled with.
+pub(super) type Contents<'a> = &'a mut dyn Iterator<Item = Result<Changes>>;
+
+impl Location {
+    pub fn new(data_folder: &Path, _config: &config::Store) -> Self {
+        Self::Sled(data_folder.to_owned())
+    }
+
+    pub fn has_store(&self) -> Result<bool> {
+        match self {
+            Self::Sled(folder) => sled::exists(folder),
+        }
+    }
+
+    /// False if there is a store already.
+    pub fn create(&self, first_key: SigningKey) -> Result<bool> {
+        let mut first = Changes::default();
+        first.records.insert(FORMAT.key(&()), Some(FORMAT.encode(&FORMAT_VERSION)?));
+        first.records.insert(TOTALS.key(&()), Some(TOTALS.encode(&Totals::default())?));
+        first.records.insert(SIGNING_KEYS.key(&()), Some(SIGNING_KEYS.encode(&vec![first_key])?));
+        self.build(&mut std::iter::once(Ok(first)), false)
+    }
+
+    /// Makes a store of `contents`, whole or not at all. False if one is there and may not be replaced.
+    pub(super) fn build(&self, contents: Contents, replace: bool) -> Result<bool> {
+        match self {
+            Self::Sled(folder) => sled::build(folder, contents, replace),
+        }
+    }
+
+    /// The engine alone, with no check of what it holds.
+    pub(super) fn engine(&self) -> Result<Box<dyn Engine>> {
+        if !self.has_store()? {
+            return Err(Error::Missing(self.to_string()));
+        }
+        match self {
+            Self::Sled(folder) => Ok(Box::new(sled::Sled::open(folder)?)),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sled(folder) => folder.display().fmt(f),
+        }
+    }
+}

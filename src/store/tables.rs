@@ -1,0 +1,75 @@
+//! The store's format: which tables there are, and what they hold.
+
+use serde::{Deserialize, Serialize};
+
+use super::Table;
+use crate::address::{Address, Domain};
+use crate::entry::{Entry, Finding, Marker, Shelf};
+use crate::history::{Digest, History, Tracked};
+use crate::return_path::SigningKey;
+use crate::time::Time;
+
+/// Of stores and backups alike.
+pub const FORMAT_VERSION: u32 = 1;
+
+pub const FORMAT: Table<(), u32> = Table::new(b'#');
+pub const TOTALS: Table<(), Totals> = Table::new(b't');
+/// The key that signs is the last.
+pub const SIGNING_KEYS: Table<(), Vec<SigningKey>> = Table::new(b'k');
+/// The first domain that `serve` last had, for commands that are given none.
+pub const BOUNCE_DOMAIN: Table<(), Domain> = Table::new(b'b');
+/// When the duplicate markers were last searched for old ones.
+pub const LAST_SWEEP: Table<(), Time> = Table::new(b'w');
+pub const HISTORIES: Table<Address, History> = Table::new(b'a');
+pub const LOG: Table<u64, Entry> = Table::new(b'l');
+/// The log entries that await approval.
+pub const HELD: Table<u64, ()> = Table::new(b'h');
+/// The log entries with a dead letter that was not revived.
+pub const DEAD_LETTERS: Table<u64, ()> = Table::new(b'd');
+pub const SCHEDULE: Table<Slot, Scheduled> = Table::new(b's');
+/// Histories in which something runs out, by time.
+pub const REVIEWS: Table<(Time, Address), Address> = Table::new(b'r');
+pub const SEEN: Table<Marker, Seen> = Table::new(b'm');
+pub const SHELVES: Table<Shelf, ShelfUse> = Table::new(b'f');
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub last_event: u64,
+    pub suppressed: u64,
+    pub held: u64,
+    pub retries: u64,
+    pub dead_letters: u64,
+    /// What the strangers' shelves are charged.
+    pub stranger_bytes: u64,
+}
+
+pub type Slot = (Time, (Digest, Address));
+
+pub fn slot(address: &Address, message: &Tracked) -> Slot {
+    (message.due_at, (message.first_id, address.clone()))
+}
+
+/// A retry with all that its event needs, so that it does not depend on how long the log is kept.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Scheduled {
+    pub address: Address,
+    pub message: Digest,
+    pub attempt: u32,
+    pub due_at: Time,
+    pub finding: Finding,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Seen {
+    pub at: Time,
+    /// The entry, while the report is held or after it was discarded.
+    pub held_as: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct ShelfUse {
+    pub shelf: Shelf,
+    pub length: u64,
+    /// Against the strangers' budget.
+    pub charged: u64,
+}
