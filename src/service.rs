@@ -1,0 +1,76 @@
+//! An open store with its settings: what ingest, the scheduler and every admin operation work on.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use parking_lot::RwLock;
+
+use crate::classify::{Reader, Rules};
+use crate::config::Config;
+use crate::return_path::SigningKey;
+use crate::store::tables::SIGNING_KEYS;
+use crate::store::{self, Location, Read, Store};
+use crate::time::{Clock, Time};
+
+pub struct Service {
+    pub config: Config,
+    pub store: Store,
+    clock: Clock,
+    reader: RwLock<Arc<Reader>>,
+    /// A copy, so that reading a report never waits for the store.
+    signing_keys: RwLock<Arc<[SigningKey]>>,
+}
+
+impl Service {
+    pub fn open(location: &Location, config: Config, clock: Clock) -> anyhow::Result<Self> {
+        let reader = RwLock::new(Arc::new(load_reader(&config)?));
+        let service = Self { config, clock, store: Store::open(location)?, reader, signing_keys: RwLock::default() };
+        service.refresh_signing_keys()?;
+        Ok(service)
+    }
+
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    pub fn reader(&self) -> Arc<Reader> {
+        self.reader.read().clone()
+    }
+
+    /// On an error the old rules stay in force.
+    pub fn reload_rules(&self) -> anyhow::Result<()> {
+        let reader = load_reader(&self.config)?;
+        *self.reader.write() = Arc::new(reader);
+        Ok(())
+    }
+
+    pub fn signing_keys(&self) -> Arc<[SigningKey]> {
+        self.signing_keys.read().clone()
+    }
+
+    pub fn refresh_signing_keys(&self) -> store::Result<()> {
+        // Two refreshes take turns, or the slower could bring back keys that were just revoked.
+        let copy = self.signing_keys.upgradable_read();
+        let keys = self.store.get(SIGNING_KEYS, &())?.unwrap_or_default();
+        *parking_lot::RwLockUpgradableReadGuard::upgrade(copy) = keys.into();
+        Ok(())
+    }
+}
+
+/// The built-in rules, with the operator's file if there is one.
+pub fn load_reader(config: &Config) -> anyhow::Result<Reader> {
+    let rules = match &config.rules {
+        Some(path) => {
+            let load = || anyhow::Ok(Rules::load(Some(&std::fs::read_to_string(path)?))?);
+            load().with_context(|| format!("the rules in {}", path.display()))?
+        }
+        None => Rules::load(None)?,
+    };
+    Ok(Reader::new(rules, config.headers.clone()))
+}
+
+pub fn new_signing_key(now: Time) -> std::io::Result<SigningKey> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| std::io::Error::other(error.to_string()))?;
+    Ok(SigningKey::new(random, now))
+}
