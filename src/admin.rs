@@ -1,0 +1,93 @@
+//! Every operation that an operator or an application can ask for, written once.
+//!
+//! An operation is a request that can cross the control socket, and its answer is bounded: long ones come in pages.
+//! The CLI and the HTTP API only translate to and from these.
+
+pub mod addresses;
+pub mod events;
+pub mod forget;
+pub mod held;
+pub mod history;
+pub mod replay;
+pub mod retries;
+pub mod signing;
+pub mod suppressions;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::entry::{Entry, Operator};
+use crate::service::Service;
+use crate::store::{self, Cursor};
+
+/// The most records that one page reads, and so the longest that it keeps a writer waiting.
+pub const PAGE: usize = 1000;
+/// Keeps stored values small, as sled needs.
+const LONGEST_REMARK: usize = 1000;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request cannot be met as it stands.
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Store(#[from] store::Error),
+}
+
+/// To be reachable while `serve` runs, an operation is also listed in `control::server`.
+pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
+    type Output: Serialize + DeserializeOwned + Send + 'static;
+
+    fn run(self, service: &Service) -> Result<Self::Output>;
+}
+
+/// An operation whose answer can go on in further pages.
+pub trait Paged: Operation<Output = Page<Self::Item>> + Clone {
+    type Item;
+
+    fn paging(&mut self) -> &mut Paging;
+}
+
+/// Which page is wanted.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Paging {
+    pub after: Option<Cursor>,
+    pub limit: Option<usize>,
+}
+
+impl Paging {
+    fn limit(&self) -> usize {
+        self.limit.unwrap_or(PAGE).clamp(1, PAGE)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Page<T> {
+    /// Can be empty although there is more, if a filter matched nothing here.
+    pub items: Vec<T>,
+    pub next: Option<Cursor>,
+}
+
+impl<T> Page<T> {
+    /// The page of a scan for `limit` records, with the items that `items` makes of them.
+    fn of<V>(records: Vec<(Cursor, V)>, limit: usize, items: impl FnOnce(Vec<(Cursor, V)>) -> Result<Vec<T>>) -> Result<Self> {
+        let next = records.last().filter(|_| records.len() >= limit).map(|(cursor, _)| cursor.clone());
+        Ok(Self { items: items(records)?, next })
+    }
+}
+
+/// The start of the log entry for a change by hand.
+fn entry_by(operator: &Operator, service: &Service) -> Result<Entry> {
+    check_remark("name", &operator.by)?;
+    check_remark("note", operator.note.as_deref().unwrap_or_default())?;
+    Ok(Entry { operator: Some(operator.clone()), ..Entry::new(service.now()) })
+}
+
+fn check_remark(what: &str, text: &str) -> Result<()> {
+    if text.len() > LONGEST_REMARK {
+        return Err(Error::Invalid(format!("the {what} is longer than {LONGEST_REMARK} bytes")));
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! Asking after addresses, and changing them by hand.
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use super::{Operation, Result, check_remark, entry_by};
+use crate::address::Address;
+use crate::entry::{Effect, Evidence, Operator};
+use crate::history::{History, Source, Suppression};
+use crate::policy;
+use crate::service::Service;
+use crate::store::Read;
+use crate::store::tables::HISTORIES;
+use crate::time::Time;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Status {
+    Ok,
+    /// May be mailed; a message to it awaits a retry.
+    Retrying,
+    Suppressed,
+}
+
+/// The answer to "may I mail this address?".
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    pub address: Address,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub next_retry_at: Option<Time>,
+    #[serde(flatten)]
+    pub grounds: Grounds,
+}
+
+/// What a suppression rests on. Empty for an address that has none.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Grounds {
+    pub source: Option<Source>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    /// The enhanced status code.
+    pub code: Option<String>,
+    pub diagnostic: Option<String>,
+    pub rule: Option<String>,
+    pub remote_server: Option<String>,
+    pub evidence: Option<Evidence>,
+    pub note: Option<String>,
+}
+
+impl Standing {
+    pub fn new(address: Address, history: &History, now: Time) -> Self {
+        let Some(suppression) = history.suppression_at(now).cloned() else {
+            let next = history.waiting().min_by_key(|message| message.due_at);
+            return Self {
+                address,
+                status: if next.is_some() { Status::Retrying } else { Status::Ok },
+                reason: next.map(|message| message.reason.to_string()),
+                next_retry_at: next.map(|message| message.due_at),
+                grounds: Grounds::default(),
+            };
+        };
+        let Suppression { source, reason, since, until, verdict, evidence, note } = suppression;
+        let mut grounds = Grounds { source: Some(source), since: Some(since), until, evidence, note, ..Grounds::default() };
+        if let Some(verdict) = verdict {
+            let (diagnostic, rule) = (Some(verdict.diagnostic), Some(verdict.rule));
+            grounds = Grounds { code: verdict.status, diagnostic, rule, remote_server: verdict.remote_server, ..grounds };
+        }
+        Self { address, status: Status::Suppressed, reason: Some(reason), next_retry_at: None, grounds }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Check(pub Vec<Address>);
+
+impl Operation for Check {
+    type Output = Vec<Standing>;
+
+    fn run(self, service: &Service) -> Result<Vec<Standing>> {
+        let (histories, now) = (service.store.get_many(HISTORIES, &self.0)?, service.now());
+        let standing = |(address, history): (_, Option<History>)| Standing::new(address, &history.unwrap_or_default(), now);
+        Ok(self.0.into_iter().zip(histories).map(standing).collect())
+    }
+}
+
+/// An address after a change by hand.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Changed {
+    #[serde(flatten)]
+    pub standing: Standing,
+    /// False if it already was as asked.
+    pub changed: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Suppress {
+    pub addresses: Vec<Address>,
+    pub reason: Option<String>,
+    pub operator: Operator,
+}
+
+impl Operation for Suppress {
+    type Output = Vec<Changed>;
+
+    fn run(self, service: &Service) -> Result<Vec<Changed>> {
+        let reason = self.reason.unwrap_or_else(|| "manual".into());
+        check_remark("reason", &reason)?;
+        change_each(service, self.addresses, &self.operator, |history, now| {
+            let suppression = Suppression::stated(Source::Manual, reason.clone(), now, self.operator.note.clone());
+            policy::suppress(history, suppression, now)
+        })
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Release {
+    pub addresses: Vec<Address>,
+    pub operator: Operator,
+}
+
+impl Operation for Release {
+    type Output = Vec<Changed>;
+
+    fn run(self, service: &Service) -> Result<Vec<Changed>> {
+        change_each(service, self.addresses, &self.operator, |history, now| {
+            let has_a_case_against_it = history.suppression_at(now).is_some() || !history.soft_failures.is_empty();
+            if has_a_case_against_it { policy::release(history, now) } else { Vec::new() }
+        })
+    }
+}
+
+/// Makes the same change to each address, in one commit.
+pub(super) fn change_each(
+    service: &Service,
+    addresses: Vec<Address>,
+    operator: &Operator,
+    change: impl Fn(&mut History, Time) -> Vec<Effect>,
+) -> Result<Vec<Changed>> {
+    let entry = entry_by(operator, service)?;
+    service.store.write(|transaction| {
+        transaction.prefetch(HISTORIES, &addresses)?;
+        let change_one = |address| {
+            let logged = transaction.decide(&address, entry.clone(), |history, _| change(history, entry.at))?;
+            let history = transaction.get(HISTORIES, &address)?.unwrap_or_default();
+            Ok(Changed { standing: Standing::new(address, &history, entry.at), changed: !logged.effects.is_empty() })
+        };
+        addresses.into_iter().map(change_one).collect()
+    })
+}

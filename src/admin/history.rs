@@ -1,0 +1,83 @@
+//! The story of one address, and the raw reports behind it.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::addresses::Standing;
+use super::{Operation, Result};
+use crate::address::Address;
+use crate::entry::Place;
+use crate::event::Event;
+use crate::service::Service;
+use crate::store::Read;
+use crate::store::tables::{HELD, HISTORIES, LOG};
+use crate::time::Time;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Show {
+    pub address: Address,
+    /// How many decisions to go back.
+    pub limit: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Story {
+    #[serde(flatten)]
+    pub standing: Standing,
+    pub on_allow_list: bool,
+    pub released_at: Option<Time>,
+    /// The ids among `events` that await approval.
+    pub held: Vec<u64>,
+    /// Oldest first.
+    pub events: Vec<Event>,
+    /// Whether older events were left out.
+    pub truncated: bool,
+}
+
+impl Operation for Show {
+    /// With where its raw reports are, oldest first.
+    type Output = (Story, Vec<Place>);
+
+    fn run(self, service: &Service) -> Result<Self::Output> {
+        let store = &service.store;
+        let history = store.get(HISTORIES, &self.address)?.unwrap_or_default();
+        let (mut entries, mut next, mut truncated) = (Vec::new(), history.last_entry, false);
+        // The chain ends at the first entry, or at one that retention has taken.
+        while let Some(entry) = next.map(|id| store.get(LOG, &id)).transpose()?.flatten() {
+            truncated = entries.len() == self.limit;
+            if truncated {
+                break;
+            }
+            next = entry.previous;
+            entries.push(entry);
+        }
+        entries.reverse();
+
+        let once_held: Vec<u64> = entries.iter().filter(|entry| entry.is_held()).map(|entry| entry.id).collect();
+        let still_held = store.get_many(HELD, &once_held)?;
+        let mut places: Vec<Place> = entries.iter().filter_map(|entry| Some(entry.mail?.place)).collect();
+        places.sort();
+        places.dedup();
+        let story = Story {
+            on_allow_list: service.config.allows(&self.address),
+            standing: Standing::new(self.address, &history, service.now()),
+            released_at: history.released_at,
+            held: once_held.into_iter().zip(still_held).filter_map(|(id, held)| held.map(|()| id)).collect(),
+            events: entries.iter().flat_map(|entry| entry.events()).collect(),
+            truncated,
+        };
+        Ok((story, places))
+    }
+}
+
+/// A message as it arrived, unless retention or `forget` has taken it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RawMessage(pub Place);
+
+impl Operation for RawMessage {
+    type Output = Option<ByteBuf>;
+
+    fn run(self, service: &Service) -> Result<Self::Output> {
+        Ok(service.store.message(self.0)?.map(|message| message.raw.into()))
+    }
+}
