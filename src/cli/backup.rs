@@ -1,0 +1,61 @@
+//! `backup` and `restore`.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, ensure};
+use bytesize::ByteSize;
+use serde_json::json;
+
+use super::Context;
+use crate::control::{Access, take_folder};
+use crate::store::backup;
+
+/// Write the whole store, with raw messages and signing keys, to one file; `serve` can keep running
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  bouncebox backup /srv/backups/bouncebox-$(date +%F).backup")]
+pub struct BackupArgs {
+    /// Replaced only once the new backup is whole
+    file: PathBuf,
+}
+
+pub fn backup(BackupArgs { file }: BackupArgs, context: &mut Context) -> anyhow::Result<()> {
+    ensure!(file.is_file() || !file.exists(), "{} is not a plain file", file.display());
+    let write = || {
+        let file = std::path::absolute(&file)?;
+        let folder = file.parent().unwrap_or(Path::new("/"));
+        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        context.client(Access::Existing).backup(draft.as_file().try_clone()?)?;
+        draft.as_file().sync_all()?;
+        let bytes = draft.persist(&file)?.metadata()?.len();
+        File::open(folder)?.sync_all()?;
+        anyhow::Ok(bytes)
+    };
+    let bytes = write().with_context(|| format!("cannot back up to {}", file.display()))?;
+    let text = format!("Wrote {} to {}. It holds the signing keys: keep it private.", ByteSize(bytes), file.display());
+    Ok(context.output.result(json!({ "file": file.to_string_lossy(), "bytes": bytes }), text)?)
+}
+
+/// Check a backup and make a store of it; stop `serve` first
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  bouncebox restore /srv/backups/bouncebox-2026-01-15.backup")]
+pub struct RestoreArgs {
+    file: PathBuf,
+
+    /// Replace the store that is there
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn restore(RestoreArgs { file, force }: RestoreArgs, context: &mut Context) -> anyhow::Result<()> {
+    let (folder, location) = (&context.settings.folder, context.settings.location());
+    let restore = || {
+        let mut backup = BufReader::new(File::open(&file)?);
+        let _lock = take_folder(folder)?;
+        folder.as_owner(|| Ok(backup::restore(&mut backup, &location, force)?))
+    };
+    restore().with_context(|| format!("cannot restore {}", file.display()))?;
+    let text = format!("Restored {} to {location}.", file.display());
+    Ok(context.output.result(json!({ "file": file.to_string_lossy(), "store": location.to_string() }), text)?)
+}

@@ -1,0 +1,89 @@
+//! `retries`: the schedule and the dead letters.
+
+use serde::Serialize;
+
+use super::Context;
+use super::options::OperatorArgs;
+use super::output::{Row, cell};
+use crate::address::Address;
+use crate::admin::Paging;
+use crate::admin::retries::{Intervene, Retries, Retry, Revive};
+use crate::control::Access;
+
+/// List the scheduled retries or the dead letters; fire, cancel or revive one
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("intervention").args(["fire", "cancel"]).requires("address"), after_help = "\
+Examples:
+  bouncebox retries
+  bouncebox retries ann@example.org --fire
+  bouncebox retries --dead
+  bouncebox retries --revive 4711")]
+pub struct Args {
+    /// Only this address's retries
+    address: Option<Address>,
+
+    /// List the messages that were given up
+    #[arg(long, conflicts_with = "address")]
+    dead: bool,
+
+    /// Make the address's retries due now
+    #[arg(long)]
+    fire: bool,
+
+    /// Cancel the address's retries
+    #[arg(long)]
+    cancel: bool,
+
+    /// Fire or cancel only the retry of this message
+    #[arg(long, value_name = "ID", requires = "intervention")]
+    message_id: Option<String>,
+
+    /// Give a dead letter one more attempt, due now
+    #[arg(long, value_name = "ID", conflicts_with = "address")]
+    revive: Option<u64>,
+
+    #[command(flatten)]
+    operator: OperatorArgs,
+}
+
+pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
+    let Args { address, dead, fire, cancel, message_id, revive, operator } = args;
+    let (mut client, output) = (context.client(Access::Existing), &mut context.output);
+    match (revive, address) {
+        (Some(id), _) => output.rows(&client.call(Revive { id, operator: operator.into() })?)?,
+        (None, Some(address)) if fire || cancel => {
+            output.rows(&client.call(Intervene { address, message_id, cancel, operator: operator.into() })?)?;
+        }
+        (None, address) => {
+            client.each_page(Retries { dead, address, paging: Paging::default() }, |page| {
+                if dead { output.rows(&page.into_iter().map(DeadLetter).collect::<Vec<_>>()) } else { output.rows(&page) }?;
+                Ok(true)
+            })?;
+            output.remark_if_empty(if dead { "No dead letters." } else { "No retries are scheduled." });
+        }
+    }
+    Ok(())
+}
+
+impl Row for Retry {
+    const COLUMNS: &[&str] = &["DUE", "ADDRESS", "ATTEMPT", "REASON", "MESSAGE-ID"];
+
+    fn cells(&self) -> Vec<String> {
+        let Self { due_at, address, attempt, details, message_id, .. } = self;
+        let (reason, message_id) = (cell(details.reason.as_ref()), cell(message_id.as_ref()));
+        vec![cell(*due_at), address.to_string(), attempt.to_string(), reason, message_id]
+    }
+}
+
+#[derive(Serialize)]
+struct DeadLetter(Retry);
+
+impl Row for DeadLetter {
+    const COLUMNS: &[&str] = &["ID", "AT", "ADDRESS", "ATTEMPTS", "REASON", "WHY", "MESSAGE-ID"];
+
+    fn cells(&self) -> Vec<String> {
+        let Retry { id, at, address, attempt, details, message_id, .. } = &self.0;
+        let (reason, why) = (cell(details.reason.as_ref()), cell(details.why));
+        vec![cell(*id), cell(*at), address.to_string(), attempt.to_string(), reason, why, cell(message_id.as_ref())]
+    }
+}

@@ -1,0 +1,62 @@
+//! `return-path`: signed envelope senders, and their keys.
+
+use super::Context;
+use super::options::OperatorArgs;
+use super::output::{Row, cell};
+use crate::address::{Address, Domain};
+use crate::admin::signing::{Keys, Rotate, Sign};
+use crate::control::Access;
+use crate::return_path::SigningKey;
+
+/// Print the signed envelope sender for mail to an address
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("task").args(["addresses", "keys", "rotate"]).required(true), after_help = "\
+Examples:
+  sendmail -f \"$(bouncebox return-path ann@example.org)\" ann@example.org < invoice.eml
+  bouncebox return-path --keys")]
+pub struct Args {
+    #[arg(value_name = "ADDRESS")]
+    addresses: Vec<Address>,
+
+    /// The domain of the return path [default: the first of `domains`]
+    #[arg(long, value_name = "NAME")]
+    domain: Option<Domain>,
+
+    /// Print the secret keys, for an application that signs by itself
+    #[arg(long)]
+    keys: bool,
+
+    /// Sign with a new key; the old ones verify until what they signed has expired
+    #[arg(long)]
+    rotate: bool,
+
+    /// With --rotate: stop believing the old keys at once, as after a leak
+    #[arg(long, conflicts_with_all = ["addresses", "keys"])]
+    revoke: bool,
+
+    #[command(flatten)]
+    operator: OperatorArgs,
+}
+
+pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
+    let Args { addresses, domain, keys, rotate, revoke, operator } = args;
+    if keys || rotate {
+        let mut client = context.client(Access::Existing);
+        let keys = if rotate { client.call(Rotate { revoke, operator: operator.into() }) } else { client.call(Keys) }?;
+        return Ok(context.output.rows(&keys)?);
+    }
+    let signed = context.client(Access::Create).call(Sign { addresses, domain })?;
+    if context.output.is_json() {
+        Ok(context.output.objects(&signed)?)
+    } else {
+        Ok(context.output.aligned(signed.into_iter().map(|signed| vec![signed.return_path]))?)
+    }
+}
+
+impl Row for SigningKey {
+    const COLUMNS: &[&str] = &["SECRET", "CREATED", "VERIFIES UNTIL"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![self.secret.clone(), self.created_at.to_string(), cell(self.valid_until)]
+    }
+}

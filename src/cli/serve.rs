@@ -1,0 +1,49 @@
+//! `serve`: its options and its log.
+
+use std::io::IsTerminal;
+
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use super::Context;
+use crate::address::Domain;
+use crate::serve::{self, Endpoints};
+use crate::smtp::Endpoint;
+
+/// Run the service: receive reports, fire retries, and log to standard error
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  bouncebox serve
+  bouncebox serve --smtp 0.0.0.0:25 --domain bounces.example.com
+
+SIGHUP reloads the rules and the certificate. SIGTERM finishes what has begun and stops.")]
+pub struct Args {
+    /// Where to listen for SMTP
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:2525")]
+    smtp: Vec<Endpoint>,
+
+    /// Where to listen for LMTP: host:port, or the path of a Unix socket
+    #[arg(long, value_name = "ADDR")]
+    lmtp: Vec<Endpoint>,
+
+    /// Accept mail for this domain too; one is required to listen beyond loopback
+    #[arg(long = "domain", value_name = "NAME")]
+    domains: Vec<Domain>,
+
+    /// The least severe lines to log: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+pub fn run(Args { smtp, lmtp, domains, log_level }: Args, context: &mut Context) -> anyhow::Result<()> {
+    start_log(log_level, context.output.is_json());
+    context.settings.config.domains.extend(domains);
+    serve::run(&context.settings, Endpoints { smtp, lmtp })
+}
+
+fn start_log(level: LevelFilter, json: bool) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = if json { lines.json().flatten_event(true).boxed() } else { lines.with_ansi(std::io::stderr().is_terminal()).boxed() };
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)).init();
+}

@@ -1,0 +1,162 @@
+//! `show`: why an address gets no mail, since when, on what evidence, and how to lift it.
+
+use std::io::IsTerminal;
+
+use super::Context;
+use super::events::summary;
+use super::output::{Output, cell, printable_lines};
+use crate::address::Address;
+use crate::admin::addresses::{Standing, Status};
+use crate::admin::history::{RawMessage, Show, Story};
+use crate::control::{Access, Client};
+use crate::entry::{Evidence, Place};
+use crate::event::{Event, EventType};
+use crate::history::Source;
+
+/// Show an address's history, with the evidence and rule behind each decision
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  bouncebox show ann@example.org
+  bouncebox show ann@example.org --raw > reports.mbox")]
+pub struct Args {
+    address: Address,
+
+    /// Print the reports as they arrived; several make an mbox
+    #[arg(long)]
+    raw: bool,
+
+    /// How many decisions to go back
+    #[arg(long, value_name = "COUNT", default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    limit: u16,
+}
+
+pub fn run(Args { address, raw, limit }: Args, context: &mut Context) -> anyhow::Result<()> {
+    let mut client = context.client(Access::Existing);
+    let (story, places) = client.call(Show { address, limit: limit.into() })?;
+    let output = &context.output;
+    if raw {
+        print_raw(&mut client, &places, output)
+    } else if output.is_json() {
+        Ok(output.objects(&[story])?)
+    } else {
+        output.aligned(verdict_lines(&story))?;
+        Ok(output.aligned(history_lines(&story))?)
+    }
+}
+
+fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
+    let Standing { address, status, reason, next_retry_at, grounds } = &story.standing;
+    let headline = match status {
+        Status::Suppressed => format!("{address} is suppressed: do not mail it."),
+        Status::Retrying => format!("{address} may be mailed. A message to it is waiting for a retry."),
+        Status::Ok => format!("{address} may be mailed."),
+    };
+    let cause = grounds.source.map(|source| match source {
+        Source::Bounce => "a hard bounce",
+        Source::SoftHistory => "soft bounces of several messages over weeks",
+        Source::Complaint => "the recipient complained",
+        Source::Manual => "an operator's decision",
+        Source::Import => "an imported list",
+    });
+    let held: Vec<String> = story.held.iter().map(u64::to_string).collect();
+    let facts = [
+        ("Reason", cell(reason.as_ref())),
+        ("Cause", cell(cause)),
+        ("Since", cell(grounds.since)),
+        ("Until", cell(grounds.until)),
+        ("Next retry", cell(*next_retry_at)),
+        ("Server", cell(grounds.remote_server.as_ref())),
+        ("It said", cell(grounds.diagnostic.as_ref())),
+        ("Rule", cell(grounds.rule.as_ref())),
+        ("Evidence", cell(grounds.evidence.map(in_words))),
+        ("Note", cell(grounds.note.as_ref())),
+        ("Released", cell(story.released_at)),
+        ("Allow list", cell(story.on_allow_list.then_some("never suppressed automatically"))),
+        ("Held", cell((!held.is_empty()).then(|| format!("to apply: bouncebox approve {}", held.join(" "))))),
+        ("To lift it", cell(cause.map(|_| format!("bouncebox release {}", for_a_shell(address))))),
+    ];
+    let facts = facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| vec![format!("  {label}"), fact]);
+    std::iter::once(vec![headline]).chain(facts).collect()
+}
+
+/// People paste the command, and an address may hold `$`, `|` or a backtick.
+fn for_a_shell(address: &Address) -> String {
+    let quoted = shlex::try_quote(address.as_str()).unwrap_or_default();
+    if address.as_str().starts_with('-') { format!("-- {quoted}") } else { quoted.into_owned() }
+}
+
+fn in_words(evidence: Evidence) -> &'static str {
+    match evidence {
+        Evidence::SignedReturnPath => "a signed return path",
+        Evidence::Dkim => "our DKIM signature on the returned message",
+        Evidence::TrustedNetwork => "written inside the trusted networks",
+        Evidence::Operator => "replayed or approved by an operator",
+        Evidence::Unverified => "none",
+    }
+}
+
+fn history_lines(story: &Story) -> Vec<Vec<String>> {
+    let title = match (story.events.is_empty(), story.truncated) {
+        (true, _) => "No events are on record.",
+        (false, true) => "Latest history (--limit shows more):",
+        (false, false) => "History:",
+    };
+    let mut lines = vec![Vec::new(), vec![title.into()]];
+    for event in &story.events {
+        lines.push(vec![format!("  {}", event.at), event.id.to_string(), event.r#type.to_string(), summary(event)]);
+        lines.extend(report_lines(event).into_iter().map(|line| vec![String::new(), String::new(), String::new(), line]));
+    }
+    lines
+}
+
+/// The details of a report, under the event that brought it.
+fn report_lines(Event { r#type, details, .. }: &Event) -> Vec<String> {
+    if *r#type != EventType::Held && details.class.map(EventType::from) != Some(*r#type) {
+        return Vec::new();
+    }
+    let lines = [
+        [("rule", cell(details.rule.as_ref())), ("evidence", cell(details.evidence.map(in_words)))],
+        [("server", cell(details.remote_server.as_ref())), ("forwarded to", cell(details.forwarded_to.as_ref()))],
+        [("message", cell(details.message_id.as_ref())), ("subject", cell(details.subject.as_ref()))],
+    ];
+    let labelled = |facts: [(&str, String); 2]| {
+        let known = facts.iter().filter(|(_, fact)| !fact.is_empty());
+        known.map(|(label, fact)| format!("{label}: {fact}")).collect::<Vec<_>>().join("; ")
+    };
+    lines.into_iter().map(labelled).filter(|line| !line.is_empty()).collect()
+}
+
+fn print_raw(client: &mut Client, places: &[Place], output: &Output) -> anyhow::Result<()> {
+    let mut printed = 0;
+    for &place in places {
+        let Some(raw) = client.call(RawMessage(place))? else { continue };
+        printed += 1;
+        if output.is_json() {
+            output.objects(&[serde_json::json!({ "raw": String::from_utf8_lossy(&raw) })])?;
+            continue;
+        }
+        let raw = if places.len() > 1 { as_mbox_entry(&raw) } else { raw.into_vec() };
+        if std::io::stdout().is_terminal() {
+            output.bytes(format!("{}\n", printable_lines(&String::from_utf8_lossy(&raw))).as_bytes())?;
+        } else {
+            output.bytes(&raw)?;
+        }
+    }
+    if printed == 0 {
+        output.remark("No raw report is kept for this address.");
+    }
+    Ok(())
+}
+
+/// The mboxrd form.
+fn as_mbox_entry(raw: &[u8]) -> Vec<u8> {
+    let mut entry = b"From MAILER-DAEMON Thu Jan  1 00:00:00 1970\n".to_vec();
+    for line in raw.split_inclusive(|&byte| byte == b'\n') {
+        let quotes = line.iter().take_while(|&&byte| byte == b'>').count();
+        entry.extend(line[quotes..].starts_with(b"From ").then_some(b'>'));
+        entry.extend(line);
+    }
+    entry.extend(if raw.ends_with(b"\n") { &b"\n"[..] } else { b"\n\n" });
+    entry
+}

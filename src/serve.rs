@@ -1,0 +1,101 @@
+//! The service: opens the store, starts the listeners and the background work, and stops them in order on a signal.
+
+use std::sync::Arc;
+
+use anyhow::ensure;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::background::Tasks;
+use crate::data_folder::DataFolder;
+use crate::ingest::Intake;
+use crate::scheduler::{self, Scheduler};
+use crate::service::Service;
+use crate::settings::Settings;
+use crate::smtp::{self, Endpoint, Protocol};
+use crate::store::tables::BOUNCE_DOMAIN;
+use crate::store::{self, Read};
+use crate::time::MINUTE;
+use crate::{control, retention};
+
+pub struct Endpoints {
+    pub smtp: Vec<Endpoint>,
+    pub lmtp: Vec<Endpoint>,
+}
+
+/// Returns once a signal has stopped it, and all that was acknowledged is on disk.
+pub fn run(settings: &Settings, endpoints: Endpoints) -> anyhow::Result<()> {
+    let folder = &settings.folder;
+    let path = folder.path().display();
+    ensure!(folder.other_owner().is_none(), "{path} belongs to another user: run `serve` as that user, or give --data");
+    let _lock = control::take_folder(folder)?;
+    let is_new = settings.create_store()?;
+    let tasks = Tasks::new(Arc::new(settings.open()?));
+    remember_domain(&tasks.service)?;
+    tracing::info!(store = %settings.location(), is_new, "store opened");
+
+    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(async {
+        let served = serve(&tasks, folder, endpoints).await;
+        tasks.finish().await;
+        served
+    })?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// So that `return-path` gives the same answer after a service that had `--domain` has stopped.
+fn remember_domain(service: &Service) -> store::Result<()> {
+    match service.config.domains.first() {
+        Some(domain) if service.store.get(BOUNCE_DOMAIN, &())?.as_ref() != Some(domain) => {
+            service.store.write(|transaction| transaction.put(BOUNCE_DOMAIN, &(), domain))
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn serve(tasks: &Tasks, folder: &DataFolder, endpoints: Endpoints) -> anyhow::Result<()> {
+    let Tasks { service, running, stop } = tasks;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hang_up = signal(SignalKind::hangup())?;
+
+    let intake = Arc::new(Intake::start(service.clone())?);
+    let mail_server = smtp::Server::new(&service.config, folder.path(), intake.clone())?;
+    running.spawn(control::Listener::bind(folder)?.serve(service.clone(), stop.clone()));
+    for (name, protocol, endpoints) in [("smtp", Protocol::Smtp, endpoints.smtp), ("lmtp", Protocol::Lmtp, endpoints.lmtp)] {
+        for endpoint in endpoints {
+            let listener = smtp::Listener::bind(&endpoint, protocol, &service.config).await?;
+            tracing::info!(protocol = %name, on = %listener.endpoint(), "listening");
+            running.spawn(mail_server.clone().serve(listener, stop.clone()));
+        }
+    }
+    start_background_work(tasks);
+    tracing::info!("ready");
+
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => return Ok(()),
+            _ = interrupt.recv() => return Ok(()),
+            _ = hang_up.recv() => {
+                log_reload("rules", service.reload_rules());
+                log_reload("certificate", mail_server.reload_certificate());
+            }
+        }
+    }
+}
+
+fn log_reload(what: &str, reloaded: anyhow::Result<()>) {
+    match reloaded {
+        Ok(()) => tracing::info!(%what, "reloaded"),
+        Err(error) => tracing::error!(%what, error = format!("{error:#}"), "not reloaded"),
+    }
+}
+
+fn start_background_work(tasks: &Tasks) {
+    let mut scheduler = Scheduler::new(&tasks.service);
+    tasks.repeat("scheduler", scheduler::TICK, move |service| {
+        // Another node may have rotated them.
+        service.refresh_signing_keys()?;
+        Ok(scheduler.tick(service)?)
+    });
+    let stop = tasks.stop.clone();
+    tasks.repeat("retention", MINUTE * 10, move |service| Ok(retention::sweep(service, &|| !stop.is_cancelled())?));
+}
