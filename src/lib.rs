@@ -1,5 +1,8 @@
 //! A bounce processor.
 
 pub mod address;
+pub mod classify;
+pub mod cli;
+pub mod mail_files;
 pub mod report;
 pub mod time;

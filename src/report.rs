@@ -3,6 +3,7 @@
 //! Every text here came from the message. It is one line and bounded in length, but still hostile.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
@@ -203,6 +204,38 @@ pub struct Report {
     pub unaddressed: Option<Verdict>,
     #[serde(skip)]
     pub provenance: Provenance,
+    /// The limit that stopped the reading. Such a report has no recipients.
+    #[serde(skip)]
+    pub exceeded: Option<Limit>,
+}
+
+/// A bound on what one message may cost to read. The inside of a returned message does not count.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Limit {
+    Nesting,
+    Parts,
+    Recipients,
+}
+
+impl Limit {
+    /// The most that is allowed.
+    pub const fn most(self) -> usize {
+        match self {
+            Self::Nesting => 20,
+            Self::Parts | Self::Recipients => 1000,
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self {
+            Self::Nesting => "levels of MIME nesting",
+            Self::Parts => "MIME parts",
+            Self::Recipients => "recipients",
+        };
+        write!(f, "the message has more than {} {what}", self.most())
+    }
 }
 
 /// What trust and the duplicate check need to know of a report.
