@@ -72,7 +72,11 @@ pub struct Page<T> {
 
 impl<T> Page<T> {
     /// The page of a scan for `limit` records, with the items that `items` makes of them.
-    fn of<V>(records: Vec<(Cursor, V)>, limit: usize, items: impl FnOnce(Vec<(Cursor, V)>) -> Result<Vec<T>>) -> Result<Self> {
+    fn of<V>(
+        records: Vec<(Cursor, V)>,
+        limit: usize,
+        items: impl FnOnce(Vec<(Cursor, V)>) -> Result<Vec<T>>,
+    ) -> Result<Self> {
         let next = records.last().filter(|_| records.len() >= limit).map(|(cursor, _)| cursor.clone());
         Ok(Self { items: items(records)?, next })
     }

@@ -21,7 +21,12 @@ impl Tasks {
 
     /// Runs `work` on a thread of its own, at once and then with a pause between rounds. A failure is logged when it
     /// begins and when it ends.
-    pub fn repeat(&self, name: &str, pause: Duration, mut work: impl FnMut(&Service) -> anyhow::Result<()> + Send + 'static) {
+    pub fn repeat(
+        &self,
+        name: &str,
+        pause: Duration,
+        mut work: impl FnMut(&Service) -> anyhow::Result<()> + Send + 'static,
+    ) {
         let (task, service, stop) = (name.to_owned(), self.service.clone(), self.stop.clone());
         let runtime = tokio::runtime::Handle::current();
         self.running.spawn_blocking(move || {
@@ -29,7 +34,9 @@ impl Tasks {
             loop {
                 let round = work(&service);
                 match (&round, was_failing) {
-                    (Err(error), false) => tracing::error!(%task, error = format!("{error:#}"), "background work is failing"),
+                    (Err(error), false) => {
+                        tracing::error!(%task, error = format!("{error:#}"), "background work is failing")
+                    }
                     (Ok(()), true) => tracing::info!(%task, "background work has recovered"),
                     _ => {}
                 }

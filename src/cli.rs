@@ -32,13 +32,17 @@ const ERROR: u8 = 2;
 
 /// Receives bounces, keeps the suppression list and schedules retries.
 #[derive(Parser)]
-#[command(version, max_term_width = 120, after_help = "\
+#[command(
+    version,
+    max_term_width = 120,
+    after_help = "\
 Examples:
   bouncebox serve                       receive reports on 127.0.0.1:2525
   bouncebox check ann@example.org       may I mail this address?
   bouncebox show ann@example.org        why not?
   bouncebox release ann@example.org     undo it
-  bouncebox help COMMAND                options and examples")]
+  bouncebox help COMMAND                options and examples"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -5,7 +5,7 @@ mod retry;
 mod smtp;
 mod trust;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -41,6 +41,13 @@ impl Config {
     /// The error names the key and its line.
     pub fn parse(text: &str) -> Result<Self, toml::de::Error> {
         toml::from_str(text)
+    }
+
+    /// Makes the file's relative paths start from `folder`, where the file is.
+    pub fn resolve_paths(&mut self, folder: &Path) {
+        for path in [&mut self.rules, &mut self.smtp.certificate, &mut self.smtp.key].into_iter().flatten() {
+            *path = folder.join(&path);
+        }
     }
 
     pub fn allows(&self, address: &Address) -> bool {
@@ -95,6 +102,6 @@ pub struct Store {
 
 impl Default for Store {
     fn default() -> Self {
-        Self { reserve: ByteSize::mib(128), stranger_budget: ByteSize::gib(1) }
+        Self { reserve: ByteSize::mib(64), stranger_budget: ByteSize::gib(1) }
     }
 }

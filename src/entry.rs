@@ -111,15 +111,31 @@ pub enum Effect {
     Discarded,
     /// Mail that reports on nobody.
     Kept,
-    Suppressed { reason: String, until: Option<Time> },
+    Suppressed {
+        reason: String,
+        until: Option<Time>,
+    },
     Spared(Why),
     Released(Option<Why>),
     Forgotten,
-    RetryScheduled { attempt: u32, due_at: Time },
-    RetryDue { attempt: u32, due_at: Time },
-    RetriesCancelled { count: u64 },
-    DeadLetter { attempt: u32, why: Why },
-    Imported { count: u64 },
+    RetryScheduled {
+        attempt: u32,
+        due_at: Time,
+    },
+    RetryDue {
+        attempt: u32,
+        due_at: Time,
+    },
+    RetriesCancelled {
+        count: u64,
+    },
+    DeadLetter {
+        attempt: u32,
+        why: Why,
+    },
+    Imported {
+        count: u64,
+    },
     KeysRotated,
 }
 

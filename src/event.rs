@@ -10,8 +10,9 @@ use crate::entry::{Effect, Entry, Evidence, Finding, Why};
 use crate::report::{Class, FoundIn, Kind};
 use crate::time::Time;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[derive(Display, EnumString, IntoStaticStr, VariantNames)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString, IntoStaticStr, VariantNames,
+)]
 #[serde(try_from = "String", into = "&str")]
 pub enum EventType {
     #[strum(serialize = "report.hard")]
@@ -111,7 +112,7 @@ pub struct Details {
     pub sender: Option<String>,
     pub envelope_id: Option<String>,
     pub list_id: Option<String>,
-    pub headers: Option<BTreeMap<String,String>>,
+    pub headers: Option<BTreeMap<String, String>>,
     pub attempt: Option<u32>,
     pub due_at: Option<Time>,
     pub until: Option<Time>,
@@ -158,7 +159,8 @@ impl Entry {
         let first_id = (self.id + 1).saturating_sub(self.effects.len() as u64);
         self.effects.iter().enumerate().filter_map(move |(n, effect)| {
             let (id, r#type) = (first_id + n as u64, self.type_of(effect));
-            let event = || Event { id, r#type, at: self.at, address: self.address.clone(), details: self.details_of(effect) };
+            let event =
+                || Event { id, r#type, at: self.at, address: self.address.clone(), details: self.details_of(effect) };
             wanted(id, r#type).then(event)
         })
     }

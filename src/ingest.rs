@@ -9,7 +9,7 @@ mod receipt;
 
 pub use self::examine::{Examined, Origin, examine};
 pub use self::intake::Intake;
-pub use self::receipt::{HOW_TO_VERIFY, Outcome, Receipt, Settled};
+pub use self::receipt::{HOW_TO_VERIFY, Receipt, Settled};
 use crate::address::Address;
 use crate::arrival::Refusal;
 use crate::config::{Config, Unverified};
@@ -40,7 +40,12 @@ pub fn check_room(service: &Service, bytes: u64) -> store::Result<()> {
     }
 }
 
-fn commit_one(transaction: &mut Transaction, config: &Config, message: Examined, now: Time) -> store::Result<Result<Receipt, Refusal>> {
+fn commit_one(
+    transaction: &mut Transaction,
+    config: &Config,
+    message: Examined,
+    now: Time,
+) -> store::Result<Result<Receipt, Refusal>> {
     let Examined { kind, claims, packed, at, is_from_inside, .. } = message;
     let must_hold = |evidence| evidence == Evidence::Unverified && config.trust.unverified == Unverified::Hold;
     let mut receipt = Receipt { kind, recipients: Vec::new(), duplicate: false };
@@ -52,7 +57,9 @@ fn commit_one(transaction: &mut Transaction, config: &Config, message: Examined,
             None => fresh.push((claim, is_believed, None)),
             // A forged or unverifiable copy that came first must not mask the real one.
             Some(Seen { held_as: Some(id), .. }) if is_believed => fresh.push((claim, is_believed, Some(id))),
-            Some(_) => receipt.recipients.extend(claim.about.map(|(address, finding)| Settled::new(address, finding, &[]))),
+            Some(_) => {
+                receipt.recipients.extend(claim.about.map(|(address, finding)| Settled::new(address, finding, &[])))
+            }
         }
     }
     if fresh.is_empty() {
@@ -77,7 +84,9 @@ fn commit_one(transaction: &mut Transaction, config: &Config, message: Examined,
             } else {
                 transaction.decide(&address, entry, |_, _| vec![Effect::Held])?
             };
-            receipt.recipients.extend(entry.finding.take().map(|finding| Settled::new(address, finding, &entry.effects)));
+            receipt
+                .recipients
+                .extend(entry.finding.take().map(|finding| Settled::new(address, finding, &entry.effects)));
         } else {
             entry.effects.push(Effect::Kept);
             transaction.log(&mut entry)?;

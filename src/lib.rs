@@ -1,9 +1,47 @@
-//! A bounce processor.
+//! bouncebox reads delivery reports, and decides what they mean for an address.
+//!
+//! As a library it parses and classifies: see [`classify::Reader`]. The rest of the crate is the `bouncebox` program.
 
+// The modules are listed by layer. Each imports only from its own layer and those above it.
+
+// Values
 pub mod address;
-pub mod arrival;
-pub mod config;
-pub mod dkim;
+mod arrival;
+mod config;
+mod entry;
+mod event;
+mod history;
 pub mod report;
-pub mod smtp;
 pub mod time;
+
+// Reading
+pub mod classify;
+
+// Deciding
+mod policy;
+mod return_path;
+mod trust;
+
+// State
+mod data_folder;
+mod store;
+
+// Work
+mod admin;
+mod background;
+mod dkim;
+mod ingest;
+mod retention;
+mod scheduler;
+mod service;
+mod settings;
+
+// Edges
+mod control;
+mod mail_files;
+mod smtp;
+
+// Entry
+#[doc(hidden)]
+pub mod cli;
+mod serve;

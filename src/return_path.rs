@@ -82,7 +82,8 @@ impl ReturnPath {
     }
 
     fn signed(local_part: &str) -> Option<Self> {
-        let (token, rest) = local_part.strip_prefix(['b', 'B'])?.strip_prefix('-')?.split_at_checked(4 + 2 * TAG_BYTES)?;
+        let (token, rest) =
+            local_part.strip_prefix(['b', 'B'])?.strip_prefix('-')?.split_at_checked(4 + 2 * TAG_BYTES)?;
         let token = HEXLOWER_PERMISSIVE.decode(token.as_bytes()).ok()?;
         let (last_day, tag) = token.split_first_chunk()?;
         let names = if rest.is_empty() { None } else { Some(decode(rest.strip_prefix('-')?)?) };

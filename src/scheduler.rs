@@ -69,7 +69,8 @@ pub fn settle(
     end: impl FnOnce(&mut Tracked) -> Effect,
 ) -> Result<Entry> {
     transaction.decide(&address, Entry { finding: Some(finding), ..entry }, |history, _| {
-        let waiting = history.messages.iter_mut().find(|known| known.first_id == message && known.phase == Phase::Waiting);
+        let waiting =
+            history.messages.iter_mut().find(|known| known.first_id == message && known.phase == Phase::Waiting);
         waiting.map(end).into_iter().collect()
     })
 }

@@ -60,7 +60,9 @@ async fn serve(tasks: &Tasks, folder: &DataFolder, endpoints: Endpoints) -> anyh
     let intake = Arc::new(Intake::start(service.clone())?);
     let mail_server = smtp::Server::new(&service.config, folder.path(), intake.clone())?;
     running.spawn(control::Listener::bind(folder)?.serve(service.clone(), stop.clone()));
-    for (name, protocol, endpoints) in [("smtp", Protocol::Smtp, endpoints.smtp), ("lmtp", Protocol::Lmtp, endpoints.lmtp)] {
+    for (name, protocol, endpoints) in
+        [("smtp", Protocol::Smtp, endpoints.smtp), ("lmtp", Protocol::Lmtp, endpoints.lmtp)]
+    {
         for endpoint in endpoints {
             let listener = smtp::Listener::bind(&endpoint, protocol, &service.config).await?;
             tracing::info!(protocol = %name, on = %listener.endpoint(), "listening");

@@ -28,7 +28,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("there is no store in {0}: choose the right one with --data or --config, or create it with `bouncebox serve`")]
+    #[error(
+        "there is no store in {0}: choose the right one with --data or --config, or create it with `bouncebox serve`"
+    )]
     Missing(String),
     #[error("this has format version {0}, and this bouncebox reads up to version {FORMAT_VERSION}: upgrade bouncebox")]
     Newer(u32),

@@ -87,7 +87,12 @@ fn credit(report: &mut Report, address: Address) {
         Some(target) => (Some(target.verdict), target.forwarded_to.or(Some(target.address))),
         None => (unaddressed.take(), None),
     };
-    recipients.extend(verdict.map(|verdict| Recipient { address, verdict, found_in: FoundIn::ReturnPath, forwarded_to }));
+    recipients.extend(verdict.map(|verdict| Recipient {
+        address,
+        verdict,
+        found_in: FoundIn::ReturnPath,
+        forwarded_to,
+    }));
 }
 
 #[cfg(test)]

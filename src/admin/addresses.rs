@@ -63,10 +63,12 @@ impl Standing {
             };
         };
         let Suppression { source, reason, since, until, verdict, evidence, note } = suppression;
-        let mut grounds = Grounds { source: Some(source), since: Some(since), until, evidence, note, ..Grounds::default() };
+        let mut grounds =
+            Grounds { source: Some(source), since: Some(since), until, evidence, note, ..Grounds::default() };
         if let Some(verdict) = verdict {
             let (diagnostic, rule) = (Some(verdict.diagnostic), Some(verdict.rule));
-            grounds = Grounds { code: verdict.status, diagnostic, rule, remote_server: verdict.remote_server, ..grounds };
+            grounds =
+                Grounds { code: verdict.status, diagnostic, rule, remote_server: verdict.remote_server, ..grounds };
         }
         Self { address, status: Status::Suppressed, reason: Some(reason), next_retry_at: None, grounds }
     }
@@ -80,7 +82,8 @@ impl Operation for Check {
 
     fn run(self, service: &Service) -> Result<Vec<Standing>> {
         let (histories, now) = (service.store.get_many(HISTORIES, &self.0)?, service.now());
-        let standing = |(address, history): (_, Option<History>)| Standing::new(address, &history.unwrap_or_default(), now);
+        let standing =
+            |(address, history): (_, Option<History>)| Standing::new(address, &history.unwrap_or_default(), now);
         Ok(self.0.into_iter().zip(histories).map(standing).collect())
     }
 }

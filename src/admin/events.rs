@@ -37,7 +37,8 @@ impl Operation for Events {
         let limit = self.limit.unwrap_or(PAGE).clamp(1, PAGE);
         let scanned = if self.types.is_empty() { limit } else { PAGE };
         let entries: Vec<Entry> = if self.held {
-            let ids: Vec<u64> = store.scan(HELD.all().from(&first), scanned)?.iter().map(|(key, ())| key.id()).collect();
+            let ids: Vec<u64> =
+                store.scan(HELD.all().from(&first), scanned)?.iter().map(|(key, ())| key.id()).collect();
             store.get_many(LOG, &ids)?.into_iter().flatten().collect()
         } else {
             store.scan(LOG.all().from(&first), scanned)?.into_iter().map(|(_, entry)| entry).collect()

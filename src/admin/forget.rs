@@ -28,7 +28,9 @@ impl Operation for Forget {
     fn run(self, service: &Service) -> Result<Forgotten> {
         let record = Entry { effects: vec![Effect::Forgotten], ..entry_by(&self.operator, service)? };
         loop {
-            if let Some(changed) = service.store.write(|transaction| forget_some(transaction, &self.address, &record))? {
+            if let Some(changed) =
+                service.store.write(|transaction| forget_some(transaction, &self.address, &record))?
+            {
                 return Ok(Forgotten { address: self.address, changed });
             }
         }

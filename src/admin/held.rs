@@ -35,8 +35,10 @@ impl Operation for Approve {
             transaction.prefetch(HISTORIES, entries.iter().flatten().filter_map(|entry| entry.address.as_ref()))?;
             let mut rulings = Vec::new();
             for (id, held) in self.ids.into_iter().zip(entries) {
-                let (true, Some(Entry { at, address: Some(address), finding: Some(mut finding), mail: Some(mail), .. })) =
-                    (transaction.unhold(id)?, held)
+                let (
+                    true,
+                    Some(Entry { at, address: Some(address), finding: Some(mut finding), mail: Some(mail), .. }),
+                ) = (transaction.unhold(id)?, held)
                 else {
                     return Err(Error::Invalid(format!("event {id} is not a held report: `events --held` lists them")));
                 };

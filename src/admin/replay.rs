@@ -21,7 +21,8 @@ impl Operation for Replay {
 
     fn run(self, service: &Service) -> Result<Self::Output> {
         let now = service.now();
-        let mut examined: Vec<_> = self.messages.iter().map(|raw| ingest::examine(service, raw, &self.origin, now)).collect();
+        let mut examined: Vec<_> =
+            self.messages.iter().map(|raw| ingest::examine(service, raw, &self.origin, now)).collect();
         if matches!(self.origin, Origin::Network(_)) {
             verify_dkim(service, &mut examined).map_err(|error| Error::Invalid(format!("{error:#}")))?;
         }

@@ -119,7 +119,11 @@ impl Operation for Intervene {
             let mut events = Vec::new();
             for retry in waiting {
                 let logged = scheduler::settle(transaction, retry, entry.clone(), |message| {
-                    if self.cancel { retries::cancel(message, entry.at) } else { retries::fire(message, entry.at, None) }
+                    if self.cancel {
+                        retries::cancel(message, entry.at)
+                    } else {
+                        retries::fire(message, entry.at, None)
+                    }
                 })?;
                 events.extend(logged.events());
             }

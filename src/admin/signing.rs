@@ -31,7 +31,9 @@ impl Operation for Sign {
         let domain = match self.domain.or_else(|| service.config.domains.first().cloned()) {
             Some(domain) => domain,
             None => service.store.get(BOUNCE_DOMAIN, &())?.ok_or_else(|| {
-                Error::Invalid("a return path needs a domain: set `domains` in the configuration, or give --domain".into())
+                Error::Invalid(
+                    "a return path needs a domain: set `domains` in the configuration, or give --domain".into(),
+                )
             })?,
         };
         let keys = service.signing_keys();

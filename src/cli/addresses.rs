@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::Context;
 use super::options::{FilterArgs, OperatorArgs};
-use super::output::{Row, cell, shortened};
+use super::output::{Output, Row, cell, shortened};
 use crate::address::Address;
 use crate::admin::Paging;
 use crate::admin::addresses::{Changed, Check, Release, Standing, Status, Suppress};
@@ -23,7 +23,7 @@ pub struct CheckArgs {
 
 pub fn check(CheckArgs { addresses }: CheckArgs, context: &mut Context) -> anyhow::Result<ExitCode> {
     let standings = context.client(Access::Existing).call(Check(addresses))?;
-    context.output.rows_if_read(&standings)?;
+    Output::if_read(context.output.rows(&standings))?;
     Ok(ExitCode::from(u8::from(standings.iter().any(|standing| standing.status == Status::Suppressed))))
 }
 
@@ -107,7 +107,7 @@ pub fn release(args: ReleaseArgs, context: &mut Context) -> anyhow::Result<()> {
     if addresses.is_empty() {
         let filter = filter.at(context.settings.clock.now());
         client.each_page(ReleaseMatching { filter, dry_run, operator, paging: Paging::default() }, |page| {
-            output.rows_if_read(&page)?;
+            Output::if_read(output.rows(&page))?;
             Ok(true)
         })?;
     } else if dry_run {
@@ -118,7 +118,11 @@ pub fn release(args: ReleaseArgs, context: &mut Context) -> anyhow::Result<()> {
         return Ok(output.rows(&client.call(Release { addresses, operator })?)?);
     }
     let count = output.rows_printed();
-    output.remark(if dry_run { format!("Would release {count}; nothing was changed.") } else { format!("Released {count}.") });
+    output.remark(if dry_run {
+        format!("Would release {count}; nothing was changed.")
+    } else {
+        format!("Released {count}.")
+    });
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Context;
 use super::options::{OperatorArgs, one_of};
-use super::output::{Row, cell, shortened};
+use super::output::{Output, Row, cell, shortened};
 use crate::admin::events::{Events, Overview};
 use crate::admin::held::{Approve, Ruling};
 use crate::control::Access;
@@ -66,7 +66,9 @@ pub fn run(Args { held, follow, types, mut after, last, limit }: Args, context: 
     }
     context.output.remark_if_empty(if held { "No reports are held." } else { "No events found." });
     if held && context.output.rows_printed() > 0 {
-        context.output.remark(format_args!("`bouncebox approve ID` applies one. To verify such reports, {HOW_TO_VERIFY}."));
+        context
+            .output
+            .remark(format_args!("`bouncebox approve ID` applies one. To verify such reports, {HOW_TO_VERIFY}."));
     }
     Ok(())
 }
@@ -105,7 +107,7 @@ pub fn approve(ApproveArgs { ids, all, discard, operator }: ApproveArgs, context
             context.output.remark_if_empty("No reports are held.");
             return Ok(());
         }
-        context.output.rows_if_read(&client.call(Approve { ids, discard, operator: operator.clone() })?)?;
+        Output::if_read(context.output.rows(&client.call(Approve { ids, discard, operator: operator.clone() })?))?;
     }
 }
 
@@ -117,7 +119,9 @@ pub fn summary(Event { r#type, details, .. }: &Event) -> String {
     let reason = details.reason.clone();
     let diagnostic = details.diagnostic.as_deref().filter(|text| !text.is_empty()).map(shortened);
     let parts = match r#type {
-        EventType::Held | EventType::Discarded => vec![details.class.map(|class| class.to_string()), reason, diagnostic],
+        EventType::Held | EventType::Discarded => {
+            vec![details.class.map(|class| class.to_string()), reason, diagnostic]
+        }
         EventType::Kept => vec![details.kind.map(|kind| kind.to_string())],
         EventType::Suppressed => vec![reason, labelled("until", details.until)],
         EventType::RetryScheduled | EventType::RetryDue | EventType::DeadLetter => {
@@ -134,7 +138,13 @@ impl Row for Event {
     const COLUMNS: &[&str] = &["ID", "AT", "TYPE", "ADDRESS", "DETAIL"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.id.to_string(), self.at.to_string(), self.r#type.to_string(), cell(self.address.as_ref()), summary(self)]
+        vec![
+            self.id.to_string(),
+            self.at.to_string(),
+            self.r#type.to_string(),
+            cell(self.address.as_ref()),
+            summary(self),
+        ]
     }
 }
 

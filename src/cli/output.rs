@@ -45,8 +45,8 @@ impl Output {
     }
 
     /// For a command that must finish its work, or give its exit code, even if the reader has gone.
-    pub fn rows_if_read<R: Row>(&mut self, rows: &[R]) -> io::Result<()> {
-        self.rows(rows).or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    pub fn if_read(printed: io::Result<()>) -> io::Result<()> {
+        printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     }
 
     /// The one answer of a command, as an object or as a sentence.

@@ -56,7 +56,11 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
         }
         (None, address) => {
             client.each_page(Retries { dead, address, paging: Paging::default() }, |page| {
-                if dead { output.rows(&page.into_iter().map(DeadLetter).collect::<Vec<_>>()) } else { output.rows(&page) }?;
+                if dead {
+                    output.rows(&page.into_iter().map(DeadLetter).collect::<Vec<_>>())
+                } else {
+                    output.rows(&page)
+                }?;
                 Ok(true)
             })?;
             output.remark_if_empty(if dead { "No dead letters." } else { "No retries are scheduled." });

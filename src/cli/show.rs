@@ -76,7 +76,8 @@ fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
         ("Held", cell((!held.is_empty()).then(|| format!("to apply: bouncebox approve {}", held.join(" "))))),
         ("To lift it", cell(cause.map(|_| format!("bouncebox release {}", for_a_shell(address))))),
     ];
-    let facts = facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| vec![format!("  {label}"), fact]);
+    let facts =
+        facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| vec![format!("  {label}"), fact]);
     std::iter::once(vec![headline]).chain(facts).collect()
 }
 
@@ -105,7 +106,9 @@ fn history_lines(story: &Story) -> Vec<Vec<String>> {
     let mut lines = vec![Vec::new(), vec![title.into()]];
     for event in &story.events {
         lines.push(vec![format!("  {}", event.at), event.id.to_string(), event.r#type.to_string(), summary(event)]);
-        lines.extend(report_lines(event).into_iter().map(|line| vec![String::new(), String::new(), String::new(), line]));
+        lines.extend(
+            report_lines(event).into_iter().map(|line| vec![String::new(), String::new(), String::new(), line]),
+        );
     }
     lines
 }

@@ -66,7 +66,8 @@ impl Inbox for Intake {
 
 fn write_batches(service: &Service, waiting: &mpsc::Receiver<Waiting>) {
     while let Ok(first) = waiting.recv() {
-        let (batch, replies): (Vec<_>, Vec<_>) = std::iter::once(first).chain(waiting.try_iter()).take(LARGEST_BATCH).unzip();
+        let (batch, replies): (Vec<_>, Vec<_>) =
+            std::iter::once(first).chain(waiting.try_iter()).take(LARGEST_BATCH).unzip();
         // A panic in an engine must cost one batch its 250, and not end the only writer.
         let answers = match catch_unwind(AssertUnwindSafe(|| commit(service, batch))) {
             Ok(Ok(answers)) => answers,

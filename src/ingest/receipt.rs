@@ -62,10 +62,16 @@ impl Settled {
 }
 
 impl Receipt {
+    /// One for each recipient, or one for mail that reports on nobody.
+    pub fn outcomes(&self) -> impl Iterator<Item = &'static str> {
+        let of_the_mail = self.recipients.is_empty().then_some(if self.duplicate { "duplicate" } else { "kept" });
+        self.recipients.iter().map(|settled| settled.outcome.into()).chain(of_the_mail)
+    }
+
     /// One line for each recipient, or one for mail that reports on nobody.
     pub fn log(&self, peer: IpAddr) {
         if self.recipients.is_empty() {
-            tracing::info!(%peer, kind = %self.kind, outcome = %if self.duplicate { "duplicate" } else { "kept" }, "mail");
+            tracing::info!(%peer, kind = %self.kind, outcome = self.outcomes().next(), "mail");
         }
         for Settled { address, class, reason, rule, evidence, outcome } in &self.recipients {
             if *outcome == Outcome::Held {

@@ -54,7 +54,8 @@ pub(super) fn take_failed(case: Case, history: &mut History) -> Tracked {
     if let Some(known) = take_known(history, case.finding, case.at) {
         return Tracked { id: new.id, reason: new.reason, ..known };
     }
-    let fired = history.messages.iter_mut().filter(|known| known.phase == Phase::Fired && may_be_resent(known, case.at));
+    let fired =
+        history.messages.iter_mut().filter(|known| known.phase == Phase::Fired && may_be_resent(known, case.at));
     let run = fired.max_by_key(|known| known.run).map_or(0, |known| std::mem::take(&mut known.run));
     Tracked { run, ..new }
 }
@@ -82,7 +83,10 @@ pub(super) fn follow_up(case: Case, history: &mut History, failed: Tracked) -> O
         // Replayed mail was written before it counts only if it has no date, and then it may be of any age.
         let has_lapsed = case.finding.replayed && (due_at <= case.now || case.finding.written_at < case.at);
         let phase = if has_lapsed { Phase::Lapsed } else { Phase::Waiting };
-        (Tracked { attempt, run, due_at, phase, ..failed }, (!has_lapsed).then_some(Effect::RetryScheduled { attempt, due_at }))
+        (
+            Tracked { attempt, run, due_at, phase, ..failed },
+            (!has_lapsed).then_some(Effect::RetryScheduled { attempt, due_at }),
+        )
     };
     history.messages.push(next);
     effect

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use super::engine::{Bytes, Changes, Records, Turn};
-use super::tables::{DEAD_LETTERS, HELD, HISTORIES, LOG, REVIEWS, SCHEDULE, SHELVES, Scheduled, ShelfUse, TOTALS, Totals, slot};
+use super::tables::{
+    DEAD_LETTERS, HELD, HISTORIES, LOG, REVIEWS, SCHEDULE, SHELVES, Scheduled, ShelfUse, TOTALS, Totals, slot,
+};
 use super::{Cursor, Error, Key, Packed, Read, Result, Table, Value};
 use crate::address::Address;
 use crate::entry::{Effect, Entry, Finding, Place, Shelf};
@@ -36,7 +38,11 @@ impl<'a> Transaction<'a> {
     }
 
     /// Reads many records in one round trip, ahead of the `get` of each.
-    pub fn prefetch<'k, K: Key + 'k, V: Value>(&mut self, table: Table<K, V>, keys: impl IntoIterator<Item = &'k K>) -> Result<()> {
+    pub fn prefetch<'k, K: Key + 'k, V: Value>(
+        &mut self,
+        table: Table<K, V>,
+        keys: impl IntoIterator<Item = &'k K>,
+    ) -> Result<()> {
         let keys: Vec<Bytes> = keys.into_iter().map(|key| table.key(key)).collect();
         let values = self.turn.fetch(&keys)?;
         self.prefetched.extend(keys.into_iter().zip(values));
@@ -85,7 +91,13 @@ impl<'a> Transaction<'a> {
         Ok(result)
     }
 
-    fn store_history(&mut self, address: &Address, before: &History, after: &History, finding: Option<&Finding>) -> Result<()> {
+    fn store_history(
+        &mut self,
+        address: &Address,
+        before: &History,
+        after: &History,
+        finding: Option<&Finding>,
+    ) -> Result<()> {
         if after == before {
             return Ok(());
         }
@@ -106,7 +118,13 @@ impl<'a> Transaction<'a> {
         self.put(HISTORIES, address, after)
     }
 
-    fn reschedule(&mut self, address: &Address, before: &History, after: &History, finding: Option<&Finding>) -> Result<()> {
+    fn reschedule(
+        &mut self,
+        address: &Address,
+        before: &History,
+        after: &History,
+        finding: Option<&Finding>,
+    ) -> Result<()> {
         for message in before.waiting().filter(|message| !after.messages.contains(message)) {
             self.delete(SCHEDULE, &slot(address, message));
             self.totals.retries = self.totals.retries.saturating_sub(1);

@@ -47,7 +47,9 @@ impl Database {
     }
 
     pub fn open(folder: &Path) -> Result<Self> {
-        if let Some(missing) = ["commits", "conf", "db"].iter().map(|name| folder.join(name)).find(|file| !file.exists()) {
+        if let Some(missing) =
+            ["commits", "conf", "db"].iter().map(|name| folder.join(name)).find(|file| !file.exists())
+        {
             return Err(Error::Damaged(format!("{} is missing", missing.display())));
         }
         // Waits until the threads of an earlier instance in this process have let go of sled's own lock.
@@ -65,7 +67,8 @@ impl Database {
             }
         }
         // sled panics on some kinds of damage.
-        std::panic::catch_unwind(|| Self::start(folder)).unwrap_or_else(|_| Err(Error::Damaged("sled cannot read it".into())))
+        std::panic::catch_unwind(|| Self::start(folder))
+            .unwrap_or_else(|_| Err(Error::Damaged("sled cannot read it".into())))
     }
 
     fn start(folder: &Path) -> Result<Self> {

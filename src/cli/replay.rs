@@ -1,0 +1,99 @@
+//! `replay`: applies mail files. One that cannot be read is reported, the rest go on, and the exit code is 2.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::Context;
+use super::output::Output;
+use crate::admin::replay::Replay;
+use crate::arrival::Envelope;
+use crate::control::{Access, Client};
+use crate::ingest::{Origin, Receipt};
+use crate::mail_files::{self, MailFile, Progress};
+use crate::retention;
+
+const BATCH_MESSAGES: usize = 256;
+const BATCH_BYTES: usize = 4 << 20;
+
+/// Apply mail files to the store, each at its own date; you vouch for them
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  bouncebox replay ~/Maildir/.Bounces archive.mbox
+  bouncebox replay --as-new samples
+  bounces: \"|/usr/local/bin/bouncebox replay --verify -\"    (in /etc/aliases)")]
+pub struct Args {
+    /// Messages, mbox files, Maildirs or folders; - is standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// Treat the mail as arriving now, so that it schedules retries and raises alerts
+    #[arg(long)]
+    as_new: bool,
+
+    /// Do not vouch for it: treat it as arriving now from this host, and hold what lacks evidence
+    #[arg(long)]
+    verify: bool,
+}
+
+#[derive(Serialize)]
+struct Replayed {
+    source: String,
+    position: Option<u64>,
+    #[serde(flatten)]
+    receipt: Receipt,
+}
+
+pub fn run(Args { paths, as_new, verify }: Args, context: &mut Context) -> anyhow::Result<ExitCode> {
+    let origin = match (verify, as_new) {
+        (true, _) => Origin::Network(Envelope { peer: Ipv4Addr::LOCALHOST.into(), recipients: Vec::new() }),
+        (false, true) => Origin::OperatorAsNew,
+        (false, false) => Origin::OperatorArchive,
+    };
+    let (mut client, mut progress) = (context.client(Access::Create), Progress::default());
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut files = mail_files::read(&paths).peekable();
+    while let Some(file) = files.next() {
+        match file {
+            Ok(file) => {
+                bytes += file.raw.len();
+                batch.push(file);
+            }
+            Err(unreadable) => progress.fail(unreadable),
+        }
+        if batch.len() == BATCH_MESSAGES || bytes >= BATCH_BYTES || files.peek().is_none() && !batch.is_empty() {
+            apply(std::mem::take(&mut batch), &origin, &mut client, &mut progress, &context.output)?;
+            bytes = 0;
+        }
+    }
+    let summary = progress.finish();
+    if summary.messages > 0 {
+        client.without_service(|service| retention::sweep(service, &|| true))?;
+    }
+    context.output.remark(&summary);
+    Ok(summary.exit_code())
+}
+
+fn apply(
+    mut batch: Vec<MailFile>,
+    origin: &Origin,
+    client: &mut Client,
+    progress: &mut Progress,
+    output: &Output,
+) -> anyhow::Result<()> {
+    let messages = batch.iter_mut().map(|file| std::mem::take(&mut file.raw).into()).collect();
+    let mut replayed = Vec::new();
+    for (answer, file) in client.call(Replay { messages, origin: origin.clone() })?.into_iter().zip(batch) {
+        match answer {
+            Ok(receipt) => {
+                progress.count(receipt.outcomes());
+                replayed.push(Replayed { source: file.source, position: file.position, receipt });
+            }
+            Err(refusal) => progress.fail(format_args!("{}: {refusal}", file.name())),
+        }
+    }
+    Ok(if output.is_json() { Output::if_read(output.objects(&replayed)) } else { Ok(()) }?)
+}

@@ -1,0 +1,110 @@
+//! Delivery reports (RFC 3464) for tests, with only what a test cares about spelled out.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub const HARD: &str = "550 5.1.1 user unknown";
+pub const FULL: &str = "452 4.2.2 mailbox full";
+pub const GREYLISTED: &str = "421 4.7.0 greylisted";
+pub const SPAM: &str = "554 5.7.1 message rejected as spam";
+
+/// Each new one is a different report on a different message. A clone is the same report again.
+#[derive(Clone)]
+pub struct Dsn {
+    serial: u64,
+    recipients: Vec<(String, String)>,
+    action: &'static str,
+    headers: String,
+    message_id: String,
+    subject: String,
+    returned_headers: String,
+}
+
+impl Dsn {
+    /// `reply` starts with its code and its enhanced code.
+    pub fn new(address: &str, reply: &str) -> Self {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        let serial = SERIALS.fetch_add(1, Ordering::Relaxed);
+        Self {
+            serial,
+            recipients: vec![(address.into(), reply.into())],
+            action: "failed",
+            headers: String::new(),
+            message_id: format!("{serial}@app.example.com"),
+            subject: format!("Invoice {serial}"),
+            returned_headers: String::new(),
+        }
+    }
+
+    pub fn and(mut self, address: &str, reply: &str) -> Self {
+        self.recipients.push((address.into(), reply.into()));
+        self
+    }
+
+    pub fn action(self, action: &'static str) -> Self {
+        Self { action, ..self }
+    }
+
+    /// Of the returned message.
+    pub fn message_id(self, id: &str) -> Self {
+        Self { message_id: id.into(), ..self }
+    }
+
+    /// Of the returned message.
+    pub fn subject(self, subject: &str) -> Self {
+        Self { subject: subject.into(), ..self }
+    }
+
+    /// One more header of the report itself.
+    pub fn header(self, line: &str) -> Self {
+        Self { headers: format!("{line}\r\n{}", self.headers), ..self }
+    }
+
+    pub fn returned_header(self, line: &str) -> Self {
+        Self { returned_headers: format!("{line}\r\n{}", self.returned_headers), ..self }
+    }
+
+    /// `time` is RFC 3339.
+    pub fn dated(self, time: &str) -> Self {
+        self.header(&format!("Date: {}", time.parse::<chrono::DateTime<chrono::Utc>>().unwrap().to_rfc2822()))
+    }
+}
+
+impl fmt::Display for Dsn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { serial, recipients, action, headers, message_id, subject, returned_headers } = self;
+        write!(
+            f,
+            "{headers}From: MAILER-DAEMON@out.example.com\r\nSubject: Delivery report\r\n\
+             Message-ID: <report-{serial}@out.example.com>\r\n\
+             Content-Type: multipart/report; report-type=delivery-status; boundary=part\r\n\r\n\
+             --part\r\n\r\nThis is a report on your message.\r\n\
+             --part\r\nContent-Type: message/delivery-status\r\n\r\nReporting-MTA: dns; out.example.com\r\n\r\n"
+        )?;
+        for (address, reply) in recipients {
+            let (status, domain) = (reply.split(' ').nth(1).unwrap(), address.rsplit('@').next().unwrap());
+            write!(
+                f,
+                "Final-Recipient: rfc822; {address}\r\nAction: {action}\r\nStatus: {status}\r\n\
+                 Remote-MTA: dns; mx.{domain}\r\nDiagnostic-Code: smtp; {reply}\r\n\r\n"
+            )?;
+        }
+        write!(
+            f,
+            "--part\r\nContent-Type: text/rfc822-headers\r\n\r\n\
+             {returned_headers}From: app@example.com\r\nMessage-ID: <{message_id}>\r\nSubject: {subject}\r\n\r\n--part--\r\n"
+        )
+    }
+}
+
+/// A feedback-loop report (RFC 5965).
+pub fn complaint(address: &str) -> String {
+    format!(
+        "From: feedback@example.net\r\nSubject: Abuse report\r\n\
+         Content-Type: multipart/report; report-type=feedback-report; boundary=part\r\n\r\n\
+         --part\r\n\r\nA user reported this message.\r\n\
+         --part\r\nContent-Type: message/feedback-report\r\n\r\n\
+         Feedback-Type: abuse\r\nVersion: 1\r\nOriginal-Rcpt-To: <{address}>\r\n\r\n\
+         --part\r\nContent-Type: text/rfc822-headers\r\n\r\nFrom: app@example.com\r\nTo: {address}\r\n\r\n--part--\r\n"
+    )
+}
