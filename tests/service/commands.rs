@@ -67,7 +67,7 @@ fn the_data_folder_and_all_in_it_are_private() {
     let files: Vec<_> = walkdir::WalkDir::new(site.path("data")).into_iter().map(Result::unwrap).collect();
     assert!(files.len() > 8);
     for file in files {
-        assert_eq!(file.metadata().unwrap().mode() & 0o077, 0, "{file:?}");
+        assert_eq!(fs::metadata(file.path()).unwrap().mode() & 0o077, 0, "{file:?}");
     }
 }
 
@@ -133,7 +133,7 @@ fn root_leaves_no_file_that_the_folders_owner_cannot_open() {
     site.json("restore --force copy");
     assert_eq!(site.status("gone@example.org"), "suppressed");
     for file in walkdir::WalkDir::new(site.path("data")) {
-        assert_eq!(file.unwrap().metadata().unwrap().uid(), 4711);
+        assert_eq!(fs::metadata(file.unwrap().path()).unwrap().uid(), 4711);
     }
     assert!(site.error("serve").contains("belongs to another user"));
 }
