@@ -2,8 +2,17 @@
 
 // Fixtures
 mod conversation;
+mod disk;
 mod dsn;
+mod load;
 mod site;
 
 // Tests
+mod backup;
 mod commands;
+mod faults;
+mod retention;
+mod retries;
+mod samples;
+mod suppressions;
+mod trust;

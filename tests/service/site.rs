@@ -5,6 +5,7 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -14,7 +15,7 @@ use tempfile::TempDir;
 use crate::conversation::{Conversation, PATIENCE};
 
 pub struct Site {
-    folder: TempDir,
+    folder: Arc<TempDir>,
     now: Option<String>,
 }
 
@@ -31,7 +32,7 @@ impl Site {
     }
 
     pub fn with_config(toml: &str) -> Self {
-        let site = Self { folder: TempDir::new().unwrap(), now: None };
+        let site = Self { folder: Arc::new(TempDir::new().unwrap()), now: None };
         site.write("bouncebox.toml", toml);
         site
     }
@@ -40,6 +41,11 @@ impl Site {
     pub fn at(&mut self, time: &str) -> &mut Self {
         self.now = Some(time.to_owned());
         self
+    }
+
+    /// For commands while a service runs, which has the clock.
+    pub fn with_real_clock(&self) -> Self {
+        Self { folder: self.folder.clone(), now: None }
     }
 
     /// Commands run in this folder, so they can also name a file by `name` alone.

@@ -1,0 +1,149 @@
+//! Forged reports are held; each kind of evidence covers what it should, and no more.
+
+use crate::dsn::{Dsn, FULL, HARD, SPAM};
+use crate::site::Site;
+
+const ANN: &str = "ann@example.org";
+const FROM_OUTSIDE: &str =
+    "Received: from localhost (unknown [192.0.2.7]) by front.example.com; 15 Jan 2026 08:00 +0000";
+
+/// Loopback is a stranger here.
+fn public_site() -> Site {
+    Site::with_config("domains = [\"bounces.example.com\"]\n[trust]\nnetworks = []")
+}
+
+fn signed(site: &Site, address: &str) -> String {
+    site.rows(&format!("return-path {address}"), "return_path").concat()
+}
+
+fn suppressed(site: &Site) -> Vec<String> {
+    site.rows("list", "address evidence")
+}
+
+#[test]
+fn a_strangers_report_is_held_until_approved() {
+    let site = public_site();
+    let server = site.serve("");
+    server.deliver(Dsn::new(ANN, HARD).and("bob@example.org", HARD));
+    assert_eq!(site.status(ANN), "ok");
+    assert!(server.logged("report")[0]["to_verify"].as_str().unwrap().contains("trust.networks"));
+    assert_eq!(site.rows("events --held", "id address class"), ["1 ann@example.org hard", "2 bob@example.org hard"]);
+
+    assert!(site.error("approve 1 3").contains("event 3 is not a held report"));
+    assert_eq!(site.rows("approve 1", "outcome"), ["suppressed"]);
+    assert!(site.error("approve 1").contains("not a held report"));
+    assert_eq!(site.rows("approve --all --discard", "address outcome"), ["bob@example.org discarded"]);
+    assert_eq!(suppressed(&site), ["ann@example.org operator"]);
+    assert!(site.json("events --held").is_empty());
+}
+
+#[test]
+fn passing_through_a_trusted_server_is_no_evidence() {
+    let site = Site::new();
+    let server = site.serve("");
+    server.deliver(Dsn::new("forged@example.org", HARD).header(FROM_OUTSIDE));
+    assert_eq!(site.replay("--verify", Dsn::new("piped@example.org", HARD).header(FROM_OUTSIDE)), "held");
+    server.deliver(Dsn::new(ANN, HARD).returned_header(FROM_OUTSIDE));
+    assert_eq!(suppressed(&site), ["ann@example.org trusted-network"]);
+}
+
+#[test]
+fn holding_can_be_turned_off() {
+    let site = Site::with_config("[trust]\nunverified = \"apply\"");
+    site.serve("").deliver(Dsn::new(ANN, HARD).header(FROM_OUTSIDE));
+    assert_eq!(suppressed(&site), ["ann@example.org unverified"]);
+}
+
+#[test]
+fn a_verified_copy_replaces_a_held_one_and_never_the_reverse() {
+    let site = public_site();
+    let (server, report) = (site.serve(""), Dsn::new(ANN, FULL));
+    for recipient in ["b@bounces.example.com", "b@bounces.example.com", &signed(&site, ANN), "b@bounces.example.com"] {
+        server.send_to(recipient, &report);
+    }
+    assert_eq!(site.rows("events", "type"), ["report.held", "report.soft", "retry.scheduled"]);
+    assert!(site.json("events --held").is_empty());
+}
+
+#[test]
+fn a_signed_return_path_covers_its_address_alone() {
+    let site = public_site();
+    let server = site.serve("");
+    let long = format!("{}@example.org", "l".repeat(64));
+    server.send_to(&signed(&site, ANN).to_uppercase(), Dsn::new("victim@example.org", HARD).and(ANN, HARD));
+    server.send_to(&signed(&site, &long), Dsn::new("victim@example.org", HARD));
+    server.send_to(
+        &signed(&site, "mallory@example.org").replace("mallory", "victim"),
+        Dsn::new("victim@example.org", HARD),
+    );
+    server.deliver(Dsn::new(&long, HARD).returned_header(&format!("Return-Path: <{}>", signed(&site, &long))));
+    assert_eq!(suppressed(&site), [format!("{ANN} signed-return-path"), format!("{long} signed-return-path")]);
+    assert_eq!(site.rows("events --held", "address"), ["victim@example.org"; 3]);
+}
+
+#[test]
+fn the_return_path_says_whose_report_it_is() {
+    let site = Site::new();
+    let server = site.serve("");
+    let to = |name: &str| format!("bounces+{name}=example.org@bounces.example.com");
+    server.send_to(&to("forwards"), Dsn::new("target@example.net", HARD));
+    server.send_to(&to("alias"), Dsn::new("dead@example.net", HARD).and("alive@example.net", SPAM));
+    server.send_to(
+        &to("first"),
+        Dsn::new("second@example.org", HARD).returned_header("To: first@example.org, second@example.org"),
+    );
+    server.send_to(&to("4711-tagged"), Dsn::new("tagged@example.org", HARD));
+    assert_eq!(
+        site.rows("events --type report.hard,report.block", "address class forwarded_to"),
+        [
+            "forwards@example.org hard target@example.net",
+            "alias@example.org block alive@example.net",
+            "second@example.org hard null",
+            "tagged@example.org hard null",
+        ]
+    );
+}
+
+#[test]
+fn plain_verp_proves_nothing() {
+    let site = public_site();
+    site.serve("").send_to("bounces+a=b=example.org@bounces.example.com", Dsn::new("other@example.net", HARD));
+    assert_eq!(site.rows("events", "type address"), ["report.held a=b@example.org"]);
+}
+
+#[test]
+fn signatures_expire_and_survive_a_rotation_unless_revoked() {
+    let mut site = public_site();
+    let path = signed(site.at("2026-01-15"), ANN);
+    let is_believed =
+        |site: &Site| site.replay("--verify", Dsn::new(ANN, SPAM).header(&format!("To: {path}"))) != "held";
+    assert!(!is_believed(site.at("2026-02-15")));
+    assert_eq!(site.at("2026-01-15").json("return-path --rotate").len(), 2);
+    assert_ne!(signed(&site, ANN), path);
+    assert!(is_believed(site.at("2026-02-14T23:59:59Z")));
+    assert_eq!(site.json("return-path --rotate --revoke").len(), 1);
+    assert!(!is_believed(&site));
+}
+
+#[test]
+fn a_return_path_needs_a_domain_and_remembers_the_services() {
+    let site = Site::new();
+    assert!(site.error(&format!("return-path {ANN}")).contains("set `domains`"));
+    site.serve("--domain bounces.example.com").stop();
+    assert!(site.run(&format!("return-path {ANN}")).stdout.ends_with("-ann=example.org@bounces.example.com\n"));
+}
+
+#[test]
+fn a_flood_from_strangers_cannot_crowd_out_real_reports() {
+    let mut site = Site::with_config("[store]\nstranger_budget = \"40KiB\"");
+    let server = site.at("2026-01-15").serve("");
+    let forged = || Dsn::new("victim@example.org", HARD).header(FROM_OUTSIDE);
+    let accepted = (0..20).take_while(|_| server.send_to("b@example.com", forged()).starts_with("250")).count();
+    assert!((1..10).contains(&accepted));
+    assert!(server.send_to("b@example.com", forged()).starts_with("452"));
+    server.deliver(Dsn::new(ANN, HARD));
+    server.stop();
+
+    site.at("2026-06-01").receive(Dsn::new(ANN, HARD));
+    assert_eq!(site.replay("--verify", forged()), "held", "retention makes room again");
+}
