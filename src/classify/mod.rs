@@ -1,34 +1,89 @@
-//! Reads a message into a [`Report`]. So far only the interface, and the fingerprint.
+//! Reads a message into a [`Report`]: [`crate::parse`] takes it apart, and the rules judge each delivery.
+//!
+//! Reading does no I/O and cannot fail. When in doubt it does not suppress.
 
-use crate::report::Report;
+mod judge;
+mod rule_file;
+mod rules;
 
-#[derive(Debug, Default)]
-pub struct Rules;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
-#[derive(Debug, thiserror::Error)]
-#[error("line {line}: {cause}")]
-pub struct BadRule {
-    line: usize,
-    cause: String,
-}
-
-impl Rules {
-    pub fn load(_operator_rules: Option<&str>) -> Result<Self, BadRule> {
-        Ok(Self)
-    }
-}
+pub use self::rule_file::BadRule;
+pub use self::rules::Rules;
+use crate::parse::{self, Delivery, Parsed};
+use crate::report::{Class, FoundIn, Reason, Recipient, Report, Verdict};
 
 #[derive(Debug, Default)]
-pub struct Reader;
+pub struct Reader {
+    rules: Rules,
+    headers: Vec<String>,
+}
 
 impl Reader {
-    pub fn new(_rules: Rules, _headers: Vec<String>) -> Self {
-        Self
+    /// `headers` are those of the returned message to extract, beyond the usual ones.
+    pub fn new(rules: Rules, headers: Vec<String>) -> Self {
+        Self { rules, headers }
     }
 
     pub fn read(&self, raw: &[u8]) -> Report {
-        let mut report = Report::default();
-        blake3::Hasher::new().update(raw).finalize_xof().fill(&mut report.provenance.fingerprint);
+        let parsed = parse::parse(raw, &self.headers);
+        let verdicts: Vec<_> =
+            parsed.deliveries.iter().map(|delivery| judge::judge(&self.rules, delivery, &parsed)).collect();
+        let Parsed { mut report, deliveries, .. } = parsed;
+        for (Delivery { recipient, forwarded_to, .. }, mut verdict) in deliveries.into_iter().zip(verdicts) {
+            let Some((address, mut found_in)) = recipient else {
+                report.unaddressed.get_or_insert(verdict);
+                continue;
+            };
+            let names_domain = || {
+                verdict
+                    .diagnostic
+                    .split(|c: char| !c.is_alphanumeric() && c != '.' && c != '-')
+                    .any(|word| word.trim_end_matches('.').eq_ignore_ascii_case(address.domain()))
+            };
+            // A dead domain that is named takes every address in it along, so there is nothing left to guess.
+            if found_in == FoundIn::Guess && verdict.reason == Reason::NoSuchDomain && names_domain() {
+                found_in = FoundIn::Text;
+            }
+            if found_in == FoundIn::Guess {
+                report.unaddressed.get_or_insert_with(|| verdict.clone());
+                if verdict.class.suppresses() {
+                    verdict = Verdict {
+                        class: Class::Unknown,
+                        reason: Reason::Unknown,
+                        rule: "guessed-recipient".to_owned(),
+                        ..verdict
+                    };
+                }
+            }
+            let forwarded_to = forwarded_to.filter(|target| *target != address);
+            report.recipients.push(Recipient { address, verdict, found_in, forwarded_to });
+        }
+        if report.recipients.len() > 1 {
+            report.recipients = once_each(report.recipients);
+        }
         report
     }
+}
+
+/// An alias is reported once for each of its targets, and is not dead while any of them may be alive.
+fn once_each(recipients: Vec<Recipient>) -> Vec<Recipient> {
+    let mut kept: Vec<Recipient> = Vec::new();
+    let mut places = HashMap::new();
+    for recipient in recipients {
+        match places.entry(recipient.address.clone()) {
+            Entry::Vacant(place) => {
+                place.insert(kept.len());
+                kept.push(recipient);
+            }
+            Entry::Occupied(place) => {
+                let earlier = &mut kept[*place.get()];
+                if earlier.verdict.class.suppresses() && !recipient.verdict.class.suppresses() {
+                    *earlier = recipient;
+                }
+            }
+        }
+    }
+    kept
 }

@@ -1,0 +1,179 @@
+//! Gives one delivery its verdict.
+//!
+//! A report offers several texts. They are heard nearest to the cause first: the refusing server's reply, the notice's
+//! words about the recipient, the `Status` field, the rest of the notice, the subject. The first to give a cause
+//! decides. Reporting servers invent causes, so once a reply is quoted nothing else may suppress.
+
+use super::rules::{Evidence, Rule, Rules};
+use crate::parse::cues::{Cue, Place};
+use crate::parse::reply::{self, Stage};
+use crate::parse::words::{Word, words};
+use crate::parse::{Action, Delivery, Parsed, text};
+use crate::report::{Class, Reason, Verdict};
+use crate::status::{Status, refusal_codes};
+
+const LONGEST_DIAGNOSTIC: usize = 1000;
+
+/// The rule that decided, and the text that it decided on.
+struct Finding<'a> {
+    rule: &'a Rule,
+    text: &'a str,
+}
+
+pub fn judge(rules: &Rules, delivery: &Delivery, parsed: &Parsed) -> Verdict {
+    let case = Case::new(delivery, parsed);
+    let verdict = |class, reason, rule: &str, text: &str| Verdict {
+        class,
+        reason,
+        status: case.status().map(|status| status.to_string()),
+        diagnostic: text::one_line(text, LONGEST_DIAGNOSTIC),
+        rule: rule.to_owned(),
+        remote_server: delivery.remote_server.clone().or_else(|| reply::remote_server(&delivery.passage)),
+    };
+    match delivery.action {
+        Some(Action::Complained(reason)) => return verdict(Class::Complaint, reason, "feedback", &delivery.diagnostic),
+        Some(Action::Delivered) => {
+            return verdict(Class::Delivered, Reason::Delivered, "success-notice", &delivery.diagnostic);
+        }
+        _ => {}
+    }
+    let (finding, has_expired) = case.hear(rules);
+    let is_temporary = has_expired || case.is_temporary(finding.as_ref().is_some_and(|found| found.rule.permanent));
+    let (reason, rule, text) = match finding {
+        Some(Finding { rule, text }) => (rule.reason, rule.id.as_str(), text),
+        None => (Reason::Unknown, "no-rule", case.nearest_text()),
+    };
+    match delivery.action {
+        Some(Action::Delayed) => verdict(Class::Delayed, reason, rule, text),
+        _ if is_temporary && reason == Reason::Unknown => verdict(Class::Soft, Reason::TemporaryFailure, rule, text),
+        _ if is_temporary => verdict(Class::Soft, reason, rule, text),
+        _ => verdict(reason.class(), reason, rule, text),
+    }
+}
+
+/// The verdict on a report that quotes only this reply.
+pub fn judge_reply(rules: &Rules, reply: &str) -> Verdict {
+    judge(rules, &Delivery { diagnostic: reply.to_owned(), ..Delivery::default() }, &Parsed::default())
+}
+
+struct Case<'a> {
+    delivery: &'a Delivery,
+    parsed: &'a Parsed,
+    /// The `Diagnostic-Code` field, or else the reply that the notice quotes.
+    reply: &'a str,
+    /// The innermost reply code.
+    code: Option<u16>,
+    reply_status: Option<Status>,
+}
+
+impl<'a> Case<'a> {
+    fn new(delivery: &'a Delivery, parsed: &'a Parsed) -> Self {
+        let shared = if parsed.deliveries.len() == 1 { parsed.shared_text.as_str() } else { "" };
+        let reply = Some(delivery.diagnostic.as_str())
+            .filter(|diagnostic| reply::has_words(diagnostic))
+            .or_else(|| reply::quoted(&delivery.passage))
+            .or_else(|| reply::quoted(shared))
+            .unwrap_or(&delivery.diagnostic);
+        let code = refusal_codes(reply).last().map(|(_, code)| code);
+        Self { delivery, parsed, reply, code, reply_status: Status::innermost(reply) }
+    }
+
+    fn status(&self) -> Option<Status> {
+        let in_words = || Status::innermost(self.nearest_text());
+        self.reply_status.filter(|status| !status.is_generic()).or(self.delivery.status).or_else(in_words)
+    }
+
+    fn nearest_text(&self) -> &'a str {
+        let texts = [self.reply, &self.delivery.passage, &self.parsed.shared_text];
+        texts.into_iter().find(|text| !text.trim().is_empty()).unwrap_or_default()
+    }
+
+    /// Any 4xx of the refusing server counts. The reporting server's counts only where that one gave no code.
+    fn is_temporary(&self, rule_is_permanent: bool) -> bool {
+        match (self.code, self.reply_status) {
+            (None, None) => !rule_is_permanent && self.status().is_some_and(Status::is_temporary),
+            (code, status) => code.is_some_and(|code| code < 500) || status.is_some_and(Status::is_temporary),
+        }
+    }
+
+    /// The deciding rule, and whether the reporting server gave up after retrying, which it does only on a deferral.
+    fn hear(&self, rules: &'a Rules) -> (Option<Finding<'a>>, bool) {
+        let Self { delivery, parsed, reply, .. } = *self;
+        let is_alone = parsed.deliveries.len() <= 1;
+        let (reply_words, passage_words) = (words(reply), words(&delivery.passage));
+        let stage = self.stage(&reply_words, &passage_words);
+        let quotes_reply = self.code.is_some() && reply::has_words(reply);
+        // The text, its words, its status, and whether it may suppress.
+        let texts = [
+            (reply, Some(reply_words), self.reply_status, true),
+            (&delivery.passage, Some(passage_words), None, !quotes_reply),
+            ("", None, delivery.status, !quotes_reply),
+            (&parsed.shared_text, None, None, !quotes_reply),
+            (if is_alone { &parsed.subject_cause } else { "" }, None, None, !quotes_reply),
+        ];
+        let (mut weak, mut has_expired) = (None, false);
+        for (text, row, status, may_suppress) in texts {
+            let status = status.or_else(|| Status::innermost(text).filter(|_| !quotes_reply));
+            if text.is_empty() && status.is_none() {
+                continue;
+            }
+            let (row, lists_causes) = statements(row.unwrap_or_else(|| words(text)));
+            let mut applying = rules.applying(&Evidence { text, words: &row, status, stage });
+            has_expired |= applying.iter().any(|rule| rule.reason == Reason::Expired);
+            applying.retain(|rule| !rule.reason.class().suppresses() || (may_suppress && !lists_causes));
+            let text = if text.is_empty() { self.nearest_text() } else { text };
+            match applying.first() {
+                Some(&rule) if rule.weak => weak = weak.or(Some(Finding { rule, text })),
+                Some(&rule) => return (Some(Finding { rule, text }), has_expired),
+                None => {}
+            }
+            // The rest of the notice is boilerplate beside a reply that says anything at all.
+            if quotes_reply && weak.is_some() && std::ptr::eq(text, delivery.passage.as_str()) {
+                break;
+            }
+        }
+        (weak, has_expired)
+    }
+
+    fn stage(&self, reply_words: &[Word], passage_words: &[Word]) -> Option<Stage> {
+        let is_alone = self.parsed.deliveries.len() == 1;
+        let in_shared_text = || {
+            self.parsed.shared_text.contains(">>>").then(|| reply::stage(&words(&self.parsed.shared_text))).flatten()
+        };
+        if self.is_about_sender() {
+            return Some(Stage::BeforeRecipient);
+        }
+        reply::stage(passage_words)
+            .or_else(|| reply::stage(reply_words))
+            .or_else(|| is_alone.then(in_shared_text).flatten())
+    }
+
+    /// Servers that check the sender late answer `RCPT TO` with "user unknown", naming the sender.
+    fn is_about_sender(&self) -> bool {
+        if !self.reply.contains('@') {
+            return false;
+        }
+        let reply = self.reply.to_lowercase();
+        let report = &self.parsed.report;
+        let mut senders = report.original.sender.iter().chain(&report.provenance.return_paths);
+        let recipient = self.delivery.recipient.as_ref().map(|(address, _)| address);
+        senders.any(|sender| reply.contains(&sender.to_lowercase()))
+            && !recipient.into_iter().chain(&self.delivery.forwarded_to).any(|address| reply.contains(address.as_str()))
+    }
+}
+
+/// The words without advice and speculation, and whether they include a list of possible causes.
+fn statements(mut row: Vec<Word>) -> (Vec<Word>, bool) {
+    let (mut hedges, mut lists_causes) = (Vec::new(), false);
+    Place::Cause.find(&row, |cue, start| match cue {
+        Cue::Hedge => hedges.push(start),
+        _ => lists_causes = true,
+    });
+    let (mut index, mut is_hedged) = (0, false);
+    row.retain(|&word| {
+        is_hedged = word != Word::STOP && (is_hedged || hedges.binary_search(&index).is_ok());
+        index += 1;
+        !is_hedged
+    });
+    (row, lists_causes)
+}

@@ -1,0 +1,67 @@
+//! Tells a mail system's notice from what people and their programs write, when no status part settles it.
+//!
+//! One sign is never enough: people forward bounces, ask about them, and sign as postmaster.
+
+use super::Message;
+use super::cues::Cue;
+use crate::report::Kind;
+use crate::status::refusal_codes;
+
+impl Message<'_> {
+    /// Whether the sender or the subject is a mail system's, and no person passed the message on.
+    pub fn looks_like_notice(&self) -> bool {
+        let subject = self.subject_cues;
+        let is_titled_so = [Cue::Bounce, Cue::Delay, Cue::Success].into_iter().any(|cue| subject.has(cue));
+        !subject.has(Cue::Forwarded) && (self.is_from_mail_system || (is_titled_so && !subject.has(Cue::Reply)))
+    }
+
+    pub fn is_text_bounce(&self) -> bool {
+        let (subject, notice) = (self.subject_cues, self.notice_cues);
+        let tells_outcome =
+            [Cue::Failure, Cue::Delay, Cue::OnlyAWarning, Cue::Success].into_iter().any(|cue| notice.has(cue));
+        let quotes_refusal = || refusal_codes(&self.notice).next().is_some();
+        if self.headers.has("X-Failed-Recipients") {
+            return !subject.has(Cue::Forwarded);
+        }
+        if notice.has(Cue::Challenge) || subject.has(Cue::Challenge) || subject.has(Cue::Dmarc) {
+            return false;
+        }
+        let is_titled_so = subject.has(Cue::Bounce) || subject.has(Cue::Delay);
+        if self.looks_like_notice() && !subject.has(Cue::AutoReply) {
+            let is_machine_made = self.is_from_mail_system || self.is_automatic();
+            return tells_outcome || (is_titled_so && (is_machine_made || quotes_refusal()));
+        }
+        self.is_automatic() && notice.has(Cue::Failure) && !notice.has(Cue::AutoReply) && !subject.has(Cue::Forwarded)
+    }
+
+    /// The kind of a message that reports on nobody.
+    pub fn harmless_kind(&self) -> Kind {
+        let has = |cue| self.subject_cues.has(cue) || self.notice_cues.has(cue);
+        if self.subject_cues.has(Cue::Dmarc) {
+            Kind::DmarcReport
+        } else if has(Cue::Challenge) {
+            Kind::Challenge
+        } else if !self.parts.disposition.is_empty() || has(Cue::Receipt) {
+            Kind::ReadReceipt
+        } else if has(Cue::AutoReply) || self.is_marked_as_reply() {
+            Kind::AutoReply
+        } else {
+            Kind::Other
+        }
+    }
+
+    fn is_automatic(&self) -> bool {
+        self.headers.raw("Return-Path").is_some_and(|path| path == b"<>")
+            || self.headers.raw("Auto-Submitted").is_some_and(|value| !value.eq_ignore_ascii_case(b"no"))
+            || self.is_marked_as_reply()
+    }
+
+    /// RFC 3834 §5, and the headers that came before it.
+    fn is_marked_as_reply(&self) -> bool {
+        let begins =
+            |name, prefix: &str| self.headers.text(name).is_some_and(|value| value.to_lowercase().starts_with(prefix));
+        begins("Auto-Submitted", "auto-replied")
+            || begins("Precedence", "auto_reply")
+            || ["X-Autoreply", "X-Autorespond", "X-Vacation"].into_iter().any(|name| self.headers.has(name))
+    }
+}

@@ -1,0 +1,158 @@
+//! Picks the failed recipients out of the addresses that a notice mentions.
+//!
+//! Senders, help desks and message ids stand beside them, so each mention is ranked by its place on the line and the
+//! words before it, and only the best rank counts.
+
+use std::collections::HashSet;
+
+use super::addresses::find_all;
+use super::cues::{Cue, Place};
+use super::text::{clip, is_one_of};
+use crate::address::Address;
+use crate::report::Limit;
+use crate::status::refusal_codes;
+
+/// The words that introduce an address are this near to it.
+const INTRODUCTION: usize = 100;
+
+const ROLE_ACCOUNTS: &[&str] = &[
+    "postmaster",
+    "mailer-daemon",
+    "abuse",
+    "support",
+    "helpdesk",
+    "help",
+    "admin",
+    "administrator",
+    "hostmaster",
+    "noreply",
+    "no-reply",
+];
+
+/// Best first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    /// Opens a line, or follows words such as "could not be delivered to".
+    Named,
+    /// Stands in a server's reply or in a transcript.
+    Quoted,
+    /// Merely occurs, and the returned message was sent to it.
+    Addressed,
+    Incidental,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Failed {
+    pub address: Address,
+    pub forwarded_to: Option<Address>,
+    pub is_guess: bool,
+}
+
+/// The addresses known from headers.
+pub struct Parties<'a> {
+    /// Whoever sent the returned message or the report.
+    pub senders: &'a [Address],
+    /// The returned message's `To` and `Cc`.
+    pub addressees: &'a [Address],
+    pub message_id: Option<&'a str>,
+}
+
+pub fn failed_recipients(notice: &str, parties: &Parties) -> Result<Vec<Failed>, Limit> {
+    let mut mentions: Vec<(Rank, Failed)> = Vec::new();
+    let mut entry = Entry::default();
+    let mut offset = 0;
+    for line in notice.split_inclusive('\n') {
+        entry.advance(line);
+        for (range, address) in find_all(line) {
+            let start = notice.ceil_char_boundary((offset + range.start).saturating_sub(INTRODUCTION));
+            let cues = Place::BeforeAddress.cues(&format!(
+                "{} a@b",
+                notice[start..offset + range.start]
+                    .trim_end_matches(|c: char| c.is_whitespace() || "<\"'.".contains(c))
+            ));
+            let before = &line[..range.start];
+            let opens_line = before.len() < INTRODUCTION && opens_line(before);
+            if cues.has(Cue::Origin) {
+                let target = mentions.pop_if(|_| entry.has_address).map(|(_, target)| target.address);
+                mentions.push((Rank::Named, Failed { address, forwarded_to: target, is_guess: false }));
+                entry.has_address = false;
+                continue;
+            }
+            let is_addressee = parties.addressees.contains(&address);
+            let is_role = is_one_of(address.local_part(), ROLE_ACCOUNTS);
+            let is_message_id = parties.message_id.is_some_and(|id| id.eq_ignore_ascii_case(address.as_str()));
+            if cues.has(Cue::Bystander) || is_message_id || (parties.senders.contains(&address) && !is_addressee) {
+                continue;
+            }
+            let is_quoted = entry.quotes_reply
+                || refusal_codes(clip(before, 1000)).next().is_some()
+                || before.trim_start().starts_with(">>> RCPT");
+            let rank = match () {
+                () if is_role && !is_addressee && !(opens_line && line[range.end..].starts_with(">:")) => continue,
+                () if opens_line && !entry.is_continued => Rank::Named,
+                () if cues.has(Cue::Recipient) && !is_quoted && !entry.is_continued => Rank::Named,
+                () if is_quoted || cues.has(Cue::Recipient) => Rank::Quoted,
+                () if is_addressee => Rank::Addressed,
+                () => Rank::Incidental,
+            };
+            if rank == Rank::Named {
+                entry.open(line);
+            } else if entry.has_address {
+                continue;
+            }
+            mentions.push((rank, Failed { address, forwarded_to: None, is_guess: rank == Rank::Incidental }));
+        }
+        entry.quotes_reply |= entry.has_address && refusal_codes(line).next().is_some();
+        offset += line.len();
+    }
+    best_ranked(mentions)
+}
+
+fn best_ranked(mentions: Vec<(Rank, Failed)>) -> Result<Vec<Failed>, Limit> {
+    let best = mentions.iter().map(|(rank, _)| *rank).min();
+    let mut seen: HashSet<_> = mentions.iter().filter_map(|(_, failed)| failed.forwarded_to.clone()).collect();
+    let mut failed: Vec<_> =
+        mentions.into_iter().filter(|(rank, _)| Some(*rank) == best).map(|(_, failed)| failed).collect();
+    failed.retain(|failed| failed.forwarded_to.is_some() || seen.insert(failed.address.clone()));
+    match failed.len() {
+        count if count > 1 && best == Some(Rank::Incidental) => Ok(Vec::new()),
+        count if count > Limit::Recipients.most() => Err(Limit::Recipients),
+        _ => Ok(failed),
+    }
+}
+
+/// Whether only a bullet, a number or an opening bracket stands before the address.
+fn opens_line(before: &str) -> bool {
+    let is_transcript = before.contains("<<<");
+    let marks = before.trim_matches(|c: char| !c.is_alphanumeric());
+    !is_transcript
+        && (marks.is_empty()
+            || (marks.len() < 3 && marks.bytes().all(|byte| byte.is_ascii_digit()))
+            || is_one_of(marks, &["smtp", "rfc822"]))
+}
+
+/// The paragraph about one recipient. Its wrapped lines can begin with any address, and name no further recipient.
+#[derive(Default)]
+struct Entry {
+    indent: Option<usize>,
+    has_address: bool,
+    is_continued: bool,
+    quotes_reply: bool,
+}
+
+impl Entry {
+    fn advance(&mut self, line: &str) {
+        if line.trim().is_empty() {
+            *self = Self::default();
+        }
+        self.is_continued = self.indent.is_some_and(|outer| indent(line) > outer);
+    }
+
+    fn open(&mut self, line: &str) {
+        *self = Self { indent: Some(indent(line)), has_address: true, ..Self::default() };
+    }
+}
+
+fn indent(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}

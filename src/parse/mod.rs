@@ -1,0 +1,233 @@
+//! Takes a message apart: what sort it is, whom it reports on, and which words are about each of them.
+//!
+//! One pipeline serves every mail server. It does no I/O and judges no cause, and any input gives a result, in time
+//! proportional to its length. Only a [`Limit`] stops it.
+
+mod addresses;
+mod bounce;
+pub mod cues;
+mod dsn;
+mod feedback;
+mod headers;
+mod kind;
+mod mentions;
+mod mime;
+mod passages;
+pub mod phrases;
+mod provenance;
+pub mod reply;
+mod returned;
+mod ses;
+pub mod text;
+pub mod words;
+
+use std::borrow::Cow;
+
+use self::cues::{Cue, Cues, Place};
+use self::headers::Headers;
+use self::mime::Parts;
+use crate::address::Address;
+use crate::report::{FoundIn, Kind, Limit, Reason, Report};
+use crate::status::Status;
+
+/// No more is read of the words about one recipient.
+const LONGEST_PASSAGE: usize = 4096;
+/// A notice says what it is near its top.
+const OPENING: usize = 1500;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Failed,
+    Delayed,
+    Delivered,
+    Complained(Reason),
+}
+
+/// What a report says of one delivery.
+#[derive(Debug, Clone, Default)]
+pub struct Delivery {
+    pub recipient: Option<(Address, FoundIn)>,
+    pub forwarded_to: Option<Address>,
+    pub action: Option<Action>,
+    /// The `Status` field, which is the reporting server's opinion.
+    pub status: Option<Status>,
+    /// The `Diagnostic-Code` field.
+    pub diagnostic: String,
+    /// The notice's words about this recipient.
+    pub passage: String,
+    pub remote_server: Option<String>,
+}
+
+/// A message taken apart.
+#[derive(Debug, Default)]
+pub struct Parsed {
+    /// Complete but for its verdicts.
+    pub report: Report,
+    pub deliveries: Vec<Delivery>,
+    /// The notice's words that are about no recipient in particular.
+    pub shared_text: String,
+    /// The cause that Sendmail and its imitators give in the subject.
+    pub subject_cause: String,
+}
+
+/// What every reader of one message needs.
+struct Message<'a> {
+    headers: &'a Headers<'a>,
+    parts: &'a Parts<'a>,
+    /// The returned message's headers, or as many as the notice quotes.
+    returned: &'a Headers<'a>,
+    /// The words for people, without the returned message.
+    notice: String,
+    subject: String,
+    subject_cues: Cues,
+    notice_cues: Cues,
+    is_from_mail_system: bool,
+    original_sender: Option<Address>,
+    addressees: Vec<Address>,
+}
+
+/// `wanted_headers` are those of the returned message to extract.
+pub fn parse(raw: &[u8], wanted_headers: &[String]) -> Parsed {
+    let raw = with_line_feeds(raw.strip_prefix(b"\xef\xbb\xbf").unwrap_or(raw));
+    let (headers, body) = Headers::split_message(&raw);
+    let envelope =
+        Report { date: headers.date(), provenance: provenance::of_envelope(&headers, body), ..Report::default() };
+    let mut parsed = Parsed { report: envelope, ..Parsed::default() };
+    if let Err(limit) = read_message(&headers, body, wanted_headers, 0, &mut parsed) {
+        parsed.report.exceeded = Some(limit);
+        parsed.deliveries.clear();
+    }
+    parsed
+}
+
+/// Old Macs end lines with CR alone.
+fn with_line_feeds(raw: &[u8]) -> Cow<'_, [u8]> {
+    match memchr::memchr2(b'\r', b'\n', raw).map(|end| &raw[end..]) {
+        Some([b'\r', rest @ ..]) if !rest.starts_with(b"\n") && !rest.starts_with(b"\r\n") => {
+            raw.iter().map(|&byte| if byte == b'\r' { b'\n' } else { byte }).collect()
+        }
+        _ => Cow::Borrowed(raw),
+    }
+}
+
+fn read_message(
+    headers: &Headers,
+    body: &[u8],
+    wanted_headers: &[String],
+    depth: usize,
+    parsed: &mut Parsed,
+) -> Result<(), Limit> {
+    if depth > Limit::Nesting.most() {
+        return Err(Limit::Nesting);
+    }
+    let parts = Parts::of(headers, body)?;
+    let split = returned::split(&parts.notice);
+    let inline_headers = if parts.returned.is_some() { String::new() } else { returned::header_block(split.returned) };
+    let quoted = if inline_headers.is_empty() { &split.summary } else { &inline_headers };
+    let (returned, _) = Headers::split_message(parts.returned.as_deref().unwrap_or(quoted.as_bytes()));
+    let message = Message::new(headers, &parts, &returned, split.notice);
+    parsed.report.original = provenance::original(&message, wanted_headers);
+    read_deliveries(&message, parsed)?;
+    if parsed.deliveries.len() > Limit::Recipients.most() {
+        return Err(Limit::Recipients);
+    }
+
+    // A gateway may wrap the real report in a notice of its own that names nobody.
+    let names_nobody =
+        parsed.deliveries.iter().all(|delivery| matches!(delivery.recipient, None | Some((_, FoundIn::Guess))));
+    let is_bare_wrapper = message.notice.trim().is_empty() && parts.returned.is_some();
+    if names_nobody && parsed.report.kind != Kind::Feedback && (message.looks_like_notice() || is_bare_wrapper) {
+        let (inner_headers, inner_body) =
+            Headers::split_message(parts.returned.as_deref().unwrap_or(split.returned.as_bytes()));
+        if is_from_mail_system(&inner_headers) || (is_bare_wrapper && !inner_headers.has("Subject")) {
+            let mut inner = Parsed { report: parsed.report.clone(), ..Parsed::default() };
+            read_message(&inner_headers, inner_body, wanted_headers, depth + 1, &mut inner)?;
+            if message.looks_like_notice() && !inner.deliveries.is_empty() {
+                *parsed = inner;
+                return Ok(());
+            }
+        }
+    }
+    provenance::add_returned(&mut parsed.report.provenance, &message);
+    Ok(())
+}
+
+fn read_deliveries(message: &Message, parsed: &mut Parsed) -> Result<(), Limit> {
+    if let Some((kind, deliveries)) = feedback::read(message).or_else(|| ses::read(&message.parts.notice)) {
+        (parsed.report.kind, parsed.deliveries) = (kind, deliveries);
+        return Ok(());
+    }
+    let parts = message.parts;
+    // Dovecot reports a refusal as a disposition.
+    let is_refusal = parts.disposition.contains("automatic-action") && message.notice_cues.has(Cue::Failure);
+    let fields = match () {
+        () if !parts.delivery_status.is_empty() => &parts.delivery_status,
+        () if is_refusal => &parts.disposition,
+        () if parts.disposition.is_empty() && message.is_text_bounce() => pasted_fields(&message.notice),
+        () => {
+            parsed.report.kind = message.harmless_kind();
+            return Ok(());
+        }
+    };
+    let status = dsn::read(fields)?;
+    parsed.report.kind = Kind::Bounce;
+    parsed.report.original.envelope_id = status.envelope_id;
+    parsed.report.reporting_server =
+        status.reporting_server.or_else(|| Some(message.headers.addresses("From").first()?.domain().to_owned()));
+    parsed.deliveries = bounce::deliveries(message, status.deliveries)?;
+    if parsed.deliveries.len() <= Limit::Recipients.most() {
+        parsed.shared_text = passages::divide(&message.notice, &mut parsed.deliveries);
+    }
+    // Other subjects repeat the sender's own.
+    let cause = text::strip_prefix_ignoring_case(&message.subject, "Returned mail:").map(str::trim);
+    let is_own =
+        |cause: &&str| parsed.report.original.subject.as_deref().is_none_or(|subject| !cause.contains(subject));
+    parsed.subject_cause = cause.filter(is_own).unwrap_or_default().to_owned();
+    Ok(())
+}
+
+/// The notice, if it holds status fields.
+fn pasted_fields(notice: &str) -> &str {
+    let names_recipient = |line: &str| {
+        ["Final-Recipient:", "Original-Recipient:"]
+            .iter()
+            .any(|name| text::strip_prefix_ignoring_case(line.trim_start(), name).is_some())
+    };
+    if notice.lines().any(names_recipient) { notice } else { "" }
+}
+
+fn is_from_mail_system(headers: &Headers) -> bool {
+    // Spaced out, the local part is read as words.
+    let spelled_out = |from: String| from.replace('@', " @");
+    headers.text("From").is_some_and(|from| from == "<>" || Place::Sender.cues(&spelled_out(from)).has(Cue::MailSystem))
+}
+
+impl<'a> Message<'a> {
+    fn new(headers: &'a Headers, parts: &'a Parts, returned: &'a Headers, mut notice: String) -> Self {
+        let subject = headers.text("Subject").unwrap_or_default();
+        let mut own_subject = subject.as_str();
+        // The sender's subject can say anything, such as "Account closed".
+        if let Some(original) = returned.text("Subject") {
+            own_subject = subject.strip_suffix(&original).filter(|own| !own.is_empty()).unwrap_or(own_subject);
+            if notice.contains(&original) {
+                for (open, close) in
+                    [("\"", "\""), ("'", "'"), ("(", ")"), ("<", ">"), ("“", "”"), ("ubject: ", ""), ("ubject ", "")]
+                {
+                    notice = notice.replace(&format!("{open}{original}{close}"), open);
+                }
+            }
+        }
+        Self {
+            subject_cues: Place::Subject.cues(own_subject),
+            notice_cues: Place::Notice.cues(text::clip(&notice, OPENING)),
+            is_from_mail_system: is_from_mail_system(headers),
+            original_sender: returned.addresses("From").into_iter().next(),
+            addressees: [returned.addresses("To"), returned.addresses("Cc")].concat(),
+            headers,
+            parts,
+            returned,
+            notice,
+            subject,
+        }
+    }
+}

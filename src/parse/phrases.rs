@@ -1,0 +1,212 @@
+//! Finds many phrases at once in a row of [`words`]. Building a set is cheap enough to do at every start.
+//!
+//! | In a phrase | Matches |
+//! | --- | --- |
+//! | `user\|mail-box` | either; a hyphen joins words |
+//! | `exist*` | a word that begins so |
+//! | `the?` | the word, or nothing |
+//! | `..` and `...` | up to 4, and up to 12, other words of the sentence |
+//! | `.` | the beginning or end of a sentence |
+//! | `<address>`, `<host>`, `<ip>`, `<link>`, `<number>` | one of these |
+//! | `$name` | any word of a named list |
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::words::{Word, words};
+
+/// Named lists of words, each written as `one|another`.
+pub type WordLists = BTreeMap<String, String>;
+
+const BUCKETS: usize = 4096;
+const LONGEST_PHRASE: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadPhrase {
+    #[error("there is no word list ${0}")]
+    UnknownList(String),
+    #[error("{0:?} is not a word (codes go in `status` or `pattern`)")]
+    NotAWord(String),
+    #[error("{0:?} needs three letters before the *")]
+    ShortStem(String),
+    #[error("a phrase begins with a word that is not optional")]
+    LooseStart,
+    #[error("a phrase has at most {LONGEST_PHRASE} parts")]
+    TooLong,
+}
+
+/// One word, or with a shorter mask its stem.
+#[derive(Debug, Clone, Copy)]
+struct Term {
+    bits: u128,
+    mask: u128,
+}
+
+impl Term {
+    fn matches(self, word: Word) -> bool {
+        word.0 & self.mask == self.bits
+    }
+}
+
+/// One of a slot's alternatives: mostly a single word.
+#[derive(Debug, Clone)]
+struct Choice {
+    first: Term,
+    rest: Vec<Term>,
+}
+
+impl Choice {
+    fn parse(text: &str) -> Result<Self, BadPhrase> {
+        let stem = text.strip_suffix('*');
+        let mut row = Word::placeholder(text).map_or_else(|| words(stem.unwrap_or(text)), |word| vec![word]);
+        row.retain(|&word| word != Word::STOP || text == ".");
+        let mut terms = row.iter().enumerate().map(|(index, word)| {
+            let is_stem = stem.is_some() && index + 1 == row.len();
+            Term { bits: word.0, mask: if is_stem { u128::MAX >> (word.0.leading_zeros() / 8 * 8) } else { u128::MAX } }
+        });
+        let first = terms.next().ok_or_else(|| BadPhrase::NotAWord(text.to_owned()))?;
+        if first.mask < 0xff_ffff {
+            return Err(BadPhrase::ShortStem(text.to_owned()));
+        }
+        Ok(Self { first, rest: terms.collect() })
+    }
+
+    /// What follows this choice, if `row` begins with it.
+    fn strip<'a>(&self, row: &'a [Word]) -> Option<&'a [Word]> {
+        let (_, row) = row.split_first().filter(|&(&word, _)| self.first.matches(word))?;
+        let (head, tail) = row.split_at_checked(self.rest.len())?;
+        self.rest.iter().zip(head).all(|(term, &word)| term.matches(word)).then_some(tail)
+    }
+}
+
+#[derive(Debug)]
+enum Slot {
+    OneOf { choices: Arc<[Choice]>, optional: bool },
+    Gap(usize),
+}
+
+#[derive(Debug)]
+struct Phrase<T> {
+    slots: Vec<Slot>,
+    meaning: T,
+}
+
+/// Phrases, each with a meaning.
+#[derive(Debug)]
+pub struct Phrases<T> {
+    lists: BTreeMap<String, Arc<[Choice]>>,
+    phrases: Vec<Phrase<T>>,
+    /// By the first letters of a word, the phrases that may begin with it, and by which of their choices.
+    openings: Vec<Vec<(usize, usize)>>,
+}
+
+impl<T> Default for Phrases<T> {
+    fn default() -> Self {
+        Self { lists: BTreeMap::new(), phrases: Vec::new(), openings: vec![Vec::new(); BUCKETS] }
+    }
+}
+
+impl<T: Copy> Phrases<T> {
+    /// Makes `$name` available to the phrases added afterwards.
+    pub fn define(&mut self, name: &str, choices: &str) -> Result<(), BadPhrase> {
+        let choices = self.parse_choices(choices)?;
+        self.lists.insert(name.to_owned(), choices);
+        Ok(())
+    }
+
+    pub fn add(&mut self, phrase: &str, meaning: T) -> Result<(), BadPhrase> {
+        let slots = phrase.split_whitespace().map(|slot| self.parse_slot(slot)).collect::<Result<Vec<_>, _>>()?;
+        if slots.len() > LONGEST_PHRASE {
+            return Err(BadPhrase::TooLong);
+        }
+        let Some(Slot::OneOf { choices, optional: false }) = slots.first() else { return Err(BadPhrase::LooseStart) };
+        for (index, choice) in choices.iter().enumerate() {
+            self.openings[bucket(choice.first.bits)].push((self.phrases.len(), index));
+        }
+        self.phrases.push(Phrase { slots, meaning });
+        Ok(())
+    }
+
+    /// Calls `found` with the meaning of every phrase in `row` and the index of its first word, from left to right.
+    pub fn find(&self, row: &[Word], mut found: impl FnMut(T, usize)) {
+        for (start, word) in row.iter().enumerate() {
+            for &(phrase, choice) in &self.openings[bucket(word.0)] {
+                let Phrase { slots, meaning } = &self.phrases[phrase];
+                if let [Slot::OneOf { choices, .. }, slots @ ..] = slots.as_slice()
+                    && choices[choice].strip(&row[start..]).is_some_and(|rest| begins_with(rest, slots))
+                {
+                    found(*meaning, start);
+                }
+            }
+        }
+    }
+
+    fn parse_slot(&self, text: &str) -> Result<Slot, BadPhrase> {
+        Ok(match text {
+            ".." => Slot::Gap(4),
+            "..." => Slot::Gap(12),
+            _ => {
+                Slot::OneOf { choices: self.parse_choices(text.trim_end_matches('?'))?, optional: text.ends_with('?') }
+            }
+        })
+    }
+
+    fn parse_choices(&self, text: &str) -> Result<Arc<[Choice]>, BadPhrase> {
+        if let Some(list) = text.strip_prefix('$').and_then(|name| self.lists.get(name)) {
+            return Ok(Arc::clone(list));
+        }
+        let mut choices = Vec::new();
+        for choice in text.split('|').map(str::trim) {
+            match choice.strip_prefix('$') {
+                Some(name) => choices
+                    .extend_from_slice(self.lists.get(name).ok_or_else(|| BadPhrase::UnknownList(name.to_owned()))?),
+                None => choices.push(Choice::parse(choice)?),
+            }
+        }
+        Ok(choices.into())
+    }
+}
+
+fn bucket(bits: u128) -> usize {
+    ((bits as u32 & 0xff_ffff).wrapping_mul(0x9e37_79b1) >> 20) as usize % BUCKETS
+}
+
+fn begins_with(row: &[Word], slots: &[Slot]) -> bool {
+    match slots {
+        [] => true,
+        [Slot::Gap(most), slots @ ..] => {
+            let skippable = row.iter().take(*most).take_while(|&&word| word != Word::STOP).count();
+            (0..=skippable).any(|skipped| begins_with(&row[skipped..], slots))
+        }
+        [Slot::OneOf { choices, optional }, slots @ ..] => {
+            choices.iter().filter_map(|choice| choice.strip(row)).any(|rest| begins_with(rest, slots))
+                || (*optional && begins_with(row, slots))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_matches_what_it_says() {
+        for (phrase, text, expected) in [
+            ("user|mail-box unknown", "Mail box unknown", true),
+            ("user unknown", "superuser unknown", false),
+            ("not exist*", "not existing", true),
+            ("user is? gone", "user gone", true),
+            ("user .. gone", "user a b c d gone", true),
+            ("user .. gone", "user a b c d e gone", false),
+            ("user .. gone", "user ok. Gone", false),
+            (". blocked .", "550 Blocked", true),
+            ("to <address>", "to <a@example.com>", true),
+            ("用户 .. 不存在", "该用户名不存在", true),
+        ] {
+            let (mut phrases, mut found) = (Phrases::default(), false);
+            phrases.add(phrase, ()).unwrap();
+            phrases.find(&words(text), |(), _| found = true);
+            assert_eq!(found, expected, "{phrase} in {text}");
+        }
+    }
+}

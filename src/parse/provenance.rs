@@ -1,0 +1,78 @@
+//! Collects what identifies a report and the message that it is about. It verifies nothing.
+
+use super::headers::Headers;
+use super::text::{self, LONGEST_FIELD, lines};
+use super::{Message, dsn};
+use crate::report::{Original, Provenance};
+
+const LONGEST_RECEIVED: usize = 2000;
+const MOST_RETURN_PATHS: usize = 16;
+/// BLAKE3 is fastest on long inputs.
+const HASH_BATCH: usize = 16 * 1024;
+
+/// The part of a report's provenance that its outermost message gives.
+pub fn of_envelope(headers: &Headers, body: &[u8]) -> Provenance {
+    let received =
+        headers.all("Received").map(|value| text::one_line(&String::from_utf8_lossy(value), LONGEST_RECEIVED));
+    let sent_to = ["X-Original-To", "Delivered-To", "Envelope-To", "X-Envelope-To", "To"].into_iter();
+    let mut provenance =
+        Provenance { fingerprint: fingerprint(headers, body), received: received.collect(), ..Provenance::default() };
+    add_return_paths(&mut provenance, sent_to.flat_map(|name| headers.all(name)));
+    provenance
+}
+
+/// Adds what the returned message gives.
+pub fn add_returned(provenance: &mut Provenance, message: &Message) {
+    let mail_from =
+        dsn::fields(&message.parts.feedback).filter(|(name, ..)| name.eq_ignore_ascii_case("Original-Mail-From"));
+    add_return_paths(
+        provenance,
+        message.returned.all("Return-Path").chain(mail_from.map(|(_, value, _)| value.as_bytes())),
+    );
+    provenance.addressees.clone_from(&message.addressees);
+    provenance.signed_headers = message.returned.has("DKIM-Signature").then(|| message.returned.block.to_vec());
+}
+
+fn add_return_paths<'a>(provenance: &mut Provenance, values: impl Iterator<Item = &'a [u8]>) {
+    for value in values.take(MOST_RETURN_PATHS).map(String::from_utf8_lossy) {
+        let bracketed = value.rsplit_once('<').map_or(&*value, |(_, rest)| rest);
+        let mut words = bracketed.split(|c: char| c.is_whitespace() || c == '>' || c == ',');
+        let path = words.find(|word| word.contains('@')).map(|path| text::one_line(path, LONGEST_FIELD));
+        provenance.return_paths.extend(path.filter(|path| !provenance.return_paths.contains(path)));
+    }
+}
+
+pub fn original(message: &Message, wanted_headers: &[String]) -> Original {
+    let returned = message.returned;
+    Original {
+        message_id: returned.id("Message-ID").or_else(|| message.headers.id("In-Reply-To")),
+        subject: returned.text("Subject"),
+        sender: message.original_sender.as_ref().map(ToString::to_string),
+        envelope_id: None,
+        list_id: returned.id("List-Id"),
+        headers: wanted_headers.iter().filter_map(|name| Some((name.to_lowercase(), returned.text(name)?))).collect(),
+    }
+}
+
+fn fingerprint(headers: &Headers, body: &[u8]) -> [u8; 16] {
+    let mut hasher = blake3::Hasher::new();
+    let mut batch = Vec::with_capacity(HASH_BATCH);
+    for name in ["Message-ID", "Date", "Subject"] {
+        batch.extend(headers.raw(name).unwrap_or_default().iter().filter(|byte| !byte.is_ascii_whitespace()));
+        batch.push(b'\n');
+    }
+    for line in lines(body.trim_ascii_end()) {
+        let unquoted = &line[line.iter().take_while(|&&byte| byte == b'>').count()..];
+        let line = if unquoted.starts_with(b"From ") { unquoted } else { line }.trim_ascii_end();
+        if batch.len() + line.len() < HASH_BATCH {
+            batch.extend_from_slice(line);
+        } else {
+            hasher.update(&batch).update(line);
+            batch.clear();
+        }
+        batch.push(b'\n');
+    }
+    let mut fingerprint = [0; 16];
+    hasher.update(&batch).finalize_xof().fill(&mut fingerprint);
+    fingerprint
+}
