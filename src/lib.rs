@@ -12,10 +12,12 @@ mod entry;
 mod event;
 mod history;
 pub mod report;
+mod status;
 pub mod time;
 
 // Reading
 pub mod classify;
+mod parse;
 
 // Deciding
 mod policy;
