@@ -65,7 +65,7 @@ fn a_full_disk_defers_mail_answers_lookups_and_recovers() {
         assert!(server.send_to("b@example.com", &report).starts_with("452"));
         assert_eq!(site.status("gone@example.org"), "suppressed");
         assert_eq!(
-            site.run("suppress manual@example.org").code,
+            site.run(&format!("suppress manual-{left}@example.org")).code,
             if left > 0 { 0 } else { 2 },
             "the reserve is for this"
         );
