@@ -1,0 +1,96 @@
+//! The benchmark: the real binary and its peers, side by side in one run. It prints a Markdown table.
+//!
+//! Every scenario checks that the work was done. One that fails is reported, the rest go on, and the exit code is 2.
+//! A missed target or a missing peer shows in the table, and is no failure. Linux only.
+
+mod hardware;
+mod mail;
+mod peer;
+#[path = "../../tests/service/postfix.rs"]
+mod postfix;
+mod process;
+mod scenarios;
+mod sender;
+mod site;
+#[expect(dead_code, reason = "for scenarios that measure time")]
+mod table;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use clap::{Parser, ValueEnum};
+
+use self::scenarios::Scenario;
+
+/// Measure bouncebox and its peers side by side. Postfix runs only for root.
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --bench peers --", max_term_width = 120)]
+pub struct Options {
+    /// What to measure [default: everything]
+    #[arg(value_name = "SCENARIO")]
+    scenarios: Vec<Scenario>,
+
+    /// Small loads, which show that a scenario works; not for figures
+    #[arg(long)]
+    quick: bool,
+
+    /// The build to measure
+    #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_bouncebox"))]
+    binary: PathBuf,
+
+    /// Where the private folders go: on a disk, and open to the users that the peers run as
+    #[arg(long, value_name = "DIR", default_value = "/var/tmp")]
+    scratch: PathBuf,
+
+    /// `cargo bench` passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Options {
+    /// The size of a load, or the small one of `--quick`.
+    fn size(&self, full: u64, quick: u64) -> u64 {
+        if self.quick { quick } else { full }
+    }
+
+    /// A load ends after this long at the latest.
+    fn time_limit(&self) -> Duration {
+        Duration::from_millis(self.size(10_000, 1_000))
+    }
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    // `cargo test --all-targets` starts benchmarks too.
+    if !options.bench && std::env::var_os("CARGO_MANIFEST_DIR").is_some() {
+        return ExitCode::SUCCESS;
+    }
+    run(options).unwrap_or_else(|error| {
+        eprintln!("{error:#}");
+        ExitCode::from(2)
+    })
+}
+
+fn run(mut options: Options) -> anyhow::Result<ExitCode> {
+    for path in [&mut options.binary, &mut options.scratch] {
+        *path = path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
+    }
+    let _ = tempfile::env::override_temp_dir(&options.scratch);
+    println!("{}\n", hardware::describe(&options)?);
+    if options.quick {
+        println!("The loads of `--quick` are too small for the figures to mean anything.\n");
+    }
+    table::print_heading();
+
+    let mut code = ExitCode::SUCCESS;
+    let chosen = if options.scenarios.is_empty() { Scenario::value_variants() } else { &options.scenarios };
+    for scenario in chosen {
+        if let Err(error) = scenario.run(&options) {
+            eprintln!("{scenario} failed: {error:#}");
+            code = ExitCode::from(2);
+        }
+    }
+    Ok(code)
+}
