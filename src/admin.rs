@@ -6,6 +6,7 @@
 pub mod addresses;
 pub mod events;
 pub mod forget;
+pub mod from_async;
 pub mod held;
 pub mod history;
 pub mod replay;

@@ -40,7 +40,9 @@ mod settings;
 
 // Edges
 mod control;
+mod listener;
 mod mail_files;
+mod postfix_policy;
 mod smtp;
 
 // Entry

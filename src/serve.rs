@@ -2,24 +2,26 @@
 
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::background::Tasks;
 use crate::data_folder::DataFolder;
 use crate::ingest::Intake;
+use crate::listener::{Endpoint, Listener};
 use crate::scheduler::{self, Scheduler};
 use crate::service::Service;
 use crate::settings::Settings;
-use crate::smtp::{self, Endpoint, Protocol};
+use crate::smtp::{self, Protocol};
 use crate::store::tables::BOUNCE_DOMAIN;
 use crate::store::{self, Read};
 use crate::time::MINUTE;
-use crate::{control, retention};
+use crate::{control, postfix_policy, retention};
 
 pub struct Endpoints {
     pub smtp: Vec<Endpoint>,
     pub lmtp: Vec<Endpoint>,
+    pub policy: Vec<Endpoint>,
 }
 
 /// Returns once a signal has stopped it, and all that was acknowledged is on disk.
@@ -64,10 +66,12 @@ async fn serve(tasks: &Tasks, folder: &DataFolder, endpoints: Endpoints) -> anyh
         [("smtp", Protocol::Smtp, endpoints.smtp), ("lmtp", Protocol::Lmtp, endpoints.lmtp)]
     {
         for endpoint in endpoints {
-            let listener = smtp::Listener::bind(&endpoint, protocol, &service.config).await?;
-            tracing::info!(protocol = %name, on = %listener.endpoint(), "listening");
-            running.spawn(mail_server.clone().serve(listener, stop.clone()));
+            mail_server.check_endpoint(&endpoint)?;
+            running.spawn(mail_server.clone().serve(protocol, listen(name, &endpoint).await?, stop.clone()));
         }
+    }
+    for endpoint in endpoints.policy {
+        running.spawn(postfix_policy::serve(service.clone(), listen("policy", &endpoint).await?, stop.clone()));
     }
     start_background_work(tasks);
     tracing::info!("ready");
@@ -82,6 +86,13 @@ async fn serve(tasks: &Tasks, folder: &DataFolder, endpoints: Endpoints) -> anyh
             }
         }
     }
+}
+
+async fn listen(protocol: &str, endpoint: &Endpoint) -> anyhow::Result<Listener> {
+    let listener =
+        Listener::bind(endpoint).await.with_context(|| format!("cannot listen for --{protocol} on {endpoint}"))?;
+    tracing::info!(%protocol, on = %listener.endpoint(), "listening");
+    Ok(listener)
 }
 
 fn log_reload(what: &str, reloaded: anyhow::Result<()>) {

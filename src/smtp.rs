@@ -5,7 +5,6 @@
 
 mod admission;
 mod command;
-mod listener;
 mod proxy;
 mod reply;
 mod session;
@@ -14,28 +13,29 @@ mod stuffing;
 mod tls;
 mod wire;
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::ensure;
 use bytesize::ByteSize;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use self::admission::Admission;
-pub use self::listener::{Endpoint, Listener, Protocol};
 use self::session::Session;
 use self::spool::Spool;
 use self::tls::Certificate;
 use crate::address::Domain;
 use crate::arrival::Inbox;
 use crate::config::{self, Config};
+use crate::listener::{Endpoint, Listener};
 use crate::time::DAY;
 
-/// Running out of descriptors or memory does not pass by asking again at once.
-const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Protocol {
+    Smtp,
+    Lmtp,
+}
 
 /// What all listeners share: the limits, the certificate and the inbox.
 pub struct Server<I> {
@@ -70,27 +70,23 @@ impl<I: Inbox> Server<I> {
         self.certificate.reload()
     }
 
+    /// Without `domains` the server would take mail for anyone from anyone.
+    pub fn check_endpoint(&self, endpoint: &Endpoint) -> anyhow::Result<()> {
+        ensure!(
+            endpoint.is_local() || !self.domains.is_empty(),
+            "to listen on {endpoint}, beyond loopback, name the domains to take mail for, with --domain or `domains` \
+             in the configuration"
+        );
+        Ok(())
+    }
+
     /// Returns after `stop`, once messages already in the inbox have their reply and every session has had 421.
-    pub async fn serve(self: Arc<Self>, listener: Listener, stop: CancellationToken) {
-        let sessions = TaskTracker::new();
-        let protocol = listener.protocol();
-        while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-            match accepted {
-                Ok(connection) => {
-                    // A token of its own keeps sessions from contending for one lock on every read.
-                    let (server, stop) = (self.clone(), stop.child_token());
-                    sessions.spawn(async move { Session::new(&server, protocol, connection, stop).run().await });
-                }
-                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection on {}", listener.endpoint());
-                    tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
-                }
-            }
-        }
-        drop(listener);
-        sessions.close();
-        sessions.wait().await;
+    pub async fn serve(self: Arc<Self>, protocol: Protocol, listener: Listener, stop: CancellationToken) {
+        let session = |connection, stop| {
+            let server = self.clone();
+            async move { Session::new(&server, protocol, connection, stop).run().await }
+        };
+        listener.serve(stop, session).await;
     }
 
     /// With no `domains` the listeners are on loopback, and take everything.

@@ -7,8 +7,8 @@ use tracing_subscriber::prelude::*;
 
 use super::Context;
 use crate::address::Domain;
+use crate::listener::Endpoint;
 use crate::serve::{self, Endpoints};
-use crate::smtp::Endpoint;
 
 /// Run the service: receive reports, fire retries, and log to standard error
 #[derive(clap::Args)]
@@ -27,6 +27,10 @@ pub struct Args {
     #[arg(long, value_name = "ADDR")]
     lmtp: Vec<Endpoint>,
 
+    /// Where to answer Postfix's policy queries, such as 127.0.0.1:10040
+    #[arg(long, value_name = "ADDR")]
+    policy: Vec<Endpoint>,
+
     /// Accept mail for this domain too; one is required to listen beyond loopback
     #[arg(long = "domain", value_name = "NAME")]
     domains: Vec<Domain>,
@@ -36,10 +40,10 @@ pub struct Args {
     log_level: LevelFilter,
 }
 
-pub fn run(Args { smtp, lmtp, domains, log_level }: Args, context: &mut Context) -> anyhow::Result<()> {
+pub fn run(Args { smtp, lmtp, policy, domains, log_level }: Args, context: &mut Context) -> anyhow::Result<()> {
     start_log(log_level, context.output.is_json());
     context.settings.config.domains.extend(domains);
-    serve::run(&context.settings, Endpoints { smtp, lmtp })
+    serve::run(&context.settings, Endpoints { smtp, lmtp, policy })
 }
 
 fn start_log(level: LevelFilter, json: bool) {

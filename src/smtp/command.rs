@@ -4,7 +4,7 @@
 
 use smtp_proto::{Error, Request};
 
-use super::listener::Protocol;
+use super::Protocol;
 use super::reply::Reply;
 use super::wire::Ending;
 use crate::address::Address;

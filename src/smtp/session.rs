@@ -11,13 +11,13 @@ use std::net::{IpAddr, Ipv4Addr};
 use tokio_util::sync::CancellationToken;
 
 use super::command::Command;
-use super::listener::{Connection, Protocol};
 use super::reply::Reply;
 use super::spool::Arriving;
 use super::stuffing::Unstuffer;
 use super::wire::{Ending, Wire};
-use super::{Server, proxy};
+use super::{Protocol, Server, proxy};
 use crate::arrival::{Envelope, Inbox};
+use crate::listener::Connection;
 
 pub struct Session<'a, I> {
     server: &'a Server<I>,

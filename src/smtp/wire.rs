@@ -8,21 +8,18 @@ use std::mem;
 use std::pin::Pin;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, Sleep, sleep};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::reply::Reply;
 use crate::config;
+use crate::listener::Stream;
 
 /// Bytes read at a time. Most bounces fit.
 pub const BUFFER: usize = 16 * 1024;
 const MOST_UNSENT: usize = 2048;
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 /// Why a session is over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -11,6 +11,7 @@ mod site;
 mod backup;
 mod commands;
 mod faults;
+mod policy_service;
 mod retention;
 mod retries;
 mod samples;

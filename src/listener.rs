@@ -1,35 +1,47 @@
-//! Where the server listens: a TCP port or a Unix socket.
-//!
-//! Binding beyond loopback needs `domains`, as the server would otherwise take mail for anyone from anyone.
+//! Where a server listens, a TCP port or a Unix socket, and the loop that accepts its connections.
+
+mod seats;
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fmt, str::FromStr};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use super::wire::Stream;
-use crate::config::Config;
+pub use self::seats::Seats;
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: u32 = 8192;
+/// Running out of descriptors or memory does not pass by asking again at once.
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "UPPERCASE")]
-pub enum Protocol {
-    Smtp,
-    Lmtp,
-}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 /// `host:port`, or the path of a Unix socket: anything with a `/` in it, or after `unix:`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Endpoint {
     Tcp(SocketAddr),
     Unix(PathBuf),
+}
+
+impl Endpoint {
+    /// Whether only this host can reach it.
+    pub fn is_local(&self) -> bool {
+        match self {
+            Self::Tcp(address) => address.ip().to_canonical().is_loopback(),
+            Self::Unix(_) => true,
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,7 +78,6 @@ impl fmt::Display for Endpoint {
 pub struct Listener {
     socket: Socket,
     endpoint: Endpoint,
-    protocol: Protocol,
 }
 
 enum Socket {
@@ -74,20 +85,19 @@ enum Socket {
     Unix(UnixListener),
 }
 
-pub(super) struct Connection {
+pub struct Connection {
     pub stream: Box<dyn Stream>,
     /// Absent on a Unix socket.
     pub remote: Option<IpAddr>,
 }
 
 impl Listener {
-    pub async fn bind(endpoint: &Endpoint, protocol: Protocol, config: &Config) -> anyhow::Result<Self> {
-        let bound = match endpoint {
-            Endpoint::Tcp(address) => bind_tcp(*address, config),
-            Endpoint::Unix(path) => bind_unix(path).await,
+    pub async fn bind(endpoint: &Endpoint) -> anyhow::Result<Self> {
+        let (socket, endpoint) = match endpoint {
+            Endpoint::Tcp(address) => bind_tcp(*address)?,
+            Endpoint::Unix(path) => bind_unix(path).await?,
         };
-        let (socket, endpoint) = bound.with_context(|| format!("cannot listen for {protocol} on {endpoint}"))?;
-        Ok(Self { socket, endpoint, protocol })
+        Ok(Self { socket, endpoint })
     }
 
     /// With the real port, when port 0 was asked for.
@@ -95,11 +105,29 @@ impl Listener {
         &self.endpoint
     }
 
-    pub fn protocol(&self) -> Protocol {
-        self.protocol
+    /// Runs each connection's session as a task. After `stop` it closes the socket, and waits for the sessions.
+    pub async fn serve<S>(self, stop: CancellationToken, session: impl Fn(Connection, CancellationToken) -> S)
+    where
+        S: Future<Output = ()> + Send + 'static,
+    {
+        let sessions = TaskTracker::new();
+        while let Some(accepted) = stop.run_until_cancelled(self.accept()).await {
+            match accepted {
+                // A token of its own keeps sessions from contending for one lock on every read.
+                Ok(connection) => drop(sessions.spawn(session(connection, stop.child_token()))),
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection on {}", self.endpoint);
+                    tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                }
+            }
+        }
+        drop(self);
+        sessions.close();
+        sessions.wait().await;
     }
 
-    pub(super) async fn accept(&self) -> io::Result<Connection> {
+    async fn accept(&self) -> io::Result<Connection> {
         Ok(match &self.socket {
             Socket::Tcp(socket) => {
                 let (stream, remote) = socket.accept().await?;
@@ -119,11 +147,7 @@ impl Drop for Listener {
     }
 }
 
-fn bind_tcp(address: SocketAddr, config: &Config) -> anyhow::Result<(Socket, Endpoint)> {
-    ensure!(
-        address.ip().to_canonical().is_loopback() || !config.domains.is_empty(),
-        "beyond loopback, name the domains to take mail for, with --domain or `domains` in the configuration"
-    );
+fn bind_tcp(address: SocketAddr) -> io::Result<(Socket, Endpoint)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     // Accepted sockets inherit this.
