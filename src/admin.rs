@@ -12,6 +12,7 @@ pub mod history;
 pub mod replay;
 pub mod retries;
 pub mod signing;
+pub mod stats;
 pub mod suppressions;
 
 use serde::de::DeserializeOwned;

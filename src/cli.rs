@@ -13,6 +13,7 @@ mod retries;
 mod return_path;
 mod serve;
 mod show;
+mod stats;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -73,6 +74,7 @@ enum Command {
     Suppress(addresses::SuppressArgs),
     Release(addresses::ReleaseArgs),
     Forget(addresses::ForgetArgs),
+    Stats(stats::Args),
     Retries(retries::Args),
     Events(events::Args),
     Approve(events::ApproveArgs),
@@ -125,6 +127,7 @@ fn run(Cli { command, config, data, json, now }: Cli) -> anyhow::Result<ExitCode
         Command::Suppress(args) => addresses::suppress(args, context),
         Command::Release(args) => addresses::release(args, context),
         Command::Forget(args) => addresses::forget(args, context),
+        Command::Stats(args) => stats::run(args, context),
         Command::Retries(args) => retries::run(args, context),
         Command::Events(args) => events::run(args, context),
         Command::Approve(args) => events::approve(args, context),

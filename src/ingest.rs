@@ -98,9 +98,11 @@ fn commit_one(
 
 /// Applies the entry's finding to `address`, and logs the entry with its effects.
 pub fn apply(transaction: &mut Transaction, config: &Config, address: &Address, entry: Entry) -> store::Result<Entry> {
-    transaction.decide(address, entry, |history, entry| {
+    let entry = transaction.decide(address, entry, |history, entry| {
         let Some(finding) = &entry.finding else { return Vec::new() };
         let case = Case { address, finding, config, at: entry.at, now: entry.logged_at, chance: fastrand::f64() };
         policy::apply(case, history)
-    })
+    })?;
+    transaction.count(&entry, 1);
+    Ok(entry)
 }

@@ -13,6 +13,7 @@ mod event;
 mod history;
 pub mod report;
 mod status;
+mod tally;
 pub mod time;
 
 // Reading

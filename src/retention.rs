@@ -1,10 +1,10 @@
-//! Deletes raw messages, log entries and duplicate markers that have had their time. Suppressions stay.
+//! Deletes raw messages, log entries, tallies and duplicate markers that have had their time. Suppressions stay.
 //!
 //! It works in small transactions, so ingest goes on, and it can stop between any two.
 
 use crate::policy;
 use crate::service::Service;
-use crate::store::tables::{HISTORIES, LAST_SWEEP, LOG, REVIEWS, SEEN, SHELVES};
+use crate::store::tables::{HISTORIES, LAST_SWEEP, LOG, REVIEWS, SEEN, SHELVES, TALLIES};
 use crate::store::{Read, Result};
 use crate::time::{DAY, Time};
 
@@ -13,6 +13,7 @@ const BATCH: usize = 250;
 pub fn sweep(service: &Service, go_on: &dyn Fn() -> bool) -> Result<()> {
     let now = service.now();
     drop_shelves(service, now)?;
+    while go_on() && drop_tallies(service, now)? == BATCH {}
     while go_on() && drop_entries(service, now)? == BATCH {}
     // Markers are in no order of time, so finding the old ones takes a pass over all. One a day is enough.
     if service.store.get(LAST_SWEEP, &())?.is_none_or(|last| now.since(last) >= DAY) {
@@ -28,6 +29,15 @@ fn drop_shelves(service: &Service, now: Time) -> Result<()> {
         service.store.write(|transaction| transaction.drop_shelf(used.shelf))?;
     }
     Ok(())
+}
+
+fn drop_tallies(service: &Service, now: Time) -> Result<usize> {
+    let oldest_kept = u64::from((now - service.config.retention.events).day());
+    service.store.write(|transaction| {
+        let expired = transaction.scan(TALLIES.all().before(&oldest_kept), BATCH)?;
+        expired.iter().for_each(|(cursor, _)| transaction.delete_at(TALLIES, cursor));
+        Ok(expired.len())
+    })
 }
 
 fn drop_entries(service: &Service, now: Time) -> Result<usize> {

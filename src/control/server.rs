@@ -43,6 +43,7 @@ fn answer_for(name: &str) -> Option<Answer> {
         entry::<admin::signing::Keys>(),
         entry::<admin::signing::Rotate>(),
         entry::<admin::signing::Sign>(),
+        entry::<admin::stats::Stats>(),
         entry::<admin::suppressions::List>(),
         entry::<admin::suppressions::ReleaseMatching>(),
     ];

@@ -7,6 +7,7 @@ use crate::address::{Address, Domain};
 use crate::entry::{Entry, Finding, Marker, Shelf};
 use crate::history::{Digest, History, Tracked};
 use crate::return_path::SigningKey;
+use crate::tally::Sheet;
 use crate::time::Time;
 
 /// Of stores and backups alike.
@@ -29,6 +30,8 @@ pub const DEAD_LETTERS: Table<u64, ()> = Table::new(b'd');
 pub const SCHEDULE: Table<Slot, Scheduled> = Table::new(b's');
 /// Histories in which something runs out, by time.
 pub const REVIEWS: Table<(Time, Address), Address> = Table::new(b'r');
+/// By day and sheet.
+pub const TALLIES: Table<(u64, u8), Sheet> = Table::new(b'n');
 pub const SEEN: Table<Marker, Seen> = Table::new(b'm');
 pub const SHELVES: Table<Shelf, ShelfUse> = Table::new(b'f');
 

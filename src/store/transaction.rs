@@ -1,15 +1,16 @@
 //! One atomic change to the store. It keeps the indexes and totals true to the histories and the log.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::engine::{Bytes, Changes, Records, Turn};
 use super::tables::{
-    DEAD_LETTERS, HELD, HISTORIES, LOG, REVIEWS, SCHEDULE, SHELVES, Scheduled, ShelfUse, TOTALS, Totals, slot,
+    DEAD_LETTERS, HELD, HISTORIES, LOG, REVIEWS, SCHEDULE, SHELVES, Scheduled, ShelfUse, TALLIES, TOTALS, Totals, slot,
 };
 use super::{Cursor, Error, Key, Packed, Read, Result, Table, Value};
 use crate::address::Address;
 use crate::entry::{Effect, Entry, Finding, Place, Shelf};
 use crate::history::{History, Tracked};
+use crate::tally::Fact;
 
 /// What a log entry and its indexes are taken to cost, against the strangers' budget.
 const ENTRY_BYTES: u64 = 4096;
@@ -20,21 +21,50 @@ pub struct Transaction<'a> {
     prefetched: HashMap<Bytes, Option<Bytes>>,
     totals: Totals,
     stored_totals: Totals,
+    /// Changes to the tallies, by the key of their sheet.
+    counted: BTreeMap<(u64, u8), BTreeMap<Fact, i64>>,
 }
 
 impl<'a> Transaction<'a> {
     pub(super) fn begin(turn: Box<dyn Turn + 'a>) -> Result<Self> {
         let stored = turn.fetch(&[TOTALS.key(&())])?.pop().flatten();
         let totals = TOTALS.decode(&stored.unwrap_or_default())?;
-        Ok(Self { turn, changes: Changes::default(), prefetched: HashMap::new(), totals, stored_totals: totals })
+        Ok(Self {
+            turn,
+            changes: Changes::default(),
+            prefetched: HashMap::new(),
+            totals,
+            stored_totals: totals,
+            counted: BTreeMap::new(),
+        })
     }
 
     pub(super) fn commit(mut self) -> Result<()> {
+        self.write_tallies()?;
         let totals = self.totals;
         if totals != self.stored_totals {
             self.put(TOTALS, &(), &totals)?;
         }
         if self.changes.is_empty() { Ok(()) } else { self.turn.commit(self.changes) }
+    }
+
+    /// Counts an entry's finding for `stats`, or with -1 takes it back.
+    pub fn count(&mut self, entry: &Entry, change: i64) {
+        let (Some(address), Some(finding)) = (&entry.address, &entry.finding) else { return };
+        for fact in Fact::all_of(address, finding) {
+            let sheet = self.counted.entry((entry.at.day().into(), fact.sheet())).or_default();
+            *sheet.entry(fact).or_default() += change;
+        }
+    }
+
+    fn write_tallies(&mut self) -> Result<()> {
+        let counted = std::mem::take(&mut self.counted);
+        for (sheet, (key, changes)) in self.get_many(TALLIES, counted.keys())?.into_iter().zip(counted) {
+            let mut sheet = sheet.unwrap_or_default();
+            changes.into_iter().for_each(|(fact, change)| sheet.add(fact, change));
+            self.put(TALLIES, &key, &sheet)?;
+        }
+        Ok(())
     }
 
     /// Reads many records in one round trip, ahead of the `get` of each.

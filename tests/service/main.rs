@@ -15,5 +15,6 @@ mod policy_service;
 mod retention;
 mod retries;
 mod samples;
+mod stats;
 mod suppressions;
 mod trust;

@@ -1,0 +1,169 @@
+//! What happened in a period, from the daily tallies, and how things stand now. It never reads the log.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
+
+use super::{Error, Operation, Result};
+use crate::ingest::HOW_TO_VERIFY;
+use crate::report::{Class, Reason};
+use crate::service::Service;
+use crate::store::Read;
+use crate::store::tables::{TALLIES, Totals};
+use crate::tally::Fact;
+use crate::time::{DAY, Time};
+
+const DEFAULT_DAYS: u32 = 30;
+const TOP: usize = 10;
+/// More sheets than a day can have.
+const SHEETS: usize = 256;
+/// Over a long period, the rarest facts beyond this many are dropped.
+const MOST_FACTS: usize = 50_000;
+
+/// The period is the whole days, in UTC, that these times touch.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Stats {
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+}
+
+pub type ByClass = BTreeMap<Class, u64>;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Figures {
+    pub since: Time,
+    /// Not included.
+    pub until: Time,
+    pub classes: ByClass,
+    pub days: Vec<Day>,
+    pub reasons: Vec<ReasonCount>,
+    pub domains: Vec<DomainCount>,
+    pub blockers: Vec<BlockerCount>,
+    pub unrecognised: Vec<DiagnosticCount>,
+    pub suppressed: u64,
+    pub pending_retries: u64,
+    pub dead_letters: u64,
+    pub held: u64,
+    /// Present while reports are held.
+    pub to_verify: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Day {
+    pub date: String,
+    pub classes: ByClass,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReasonCount {
+    pub class: Class,
+    pub reason: Reason,
+    pub count: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DomainCount {
+    pub domain: String,
+    pub count: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BlockerCount {
+    pub by: String,
+    pub reason: Reason,
+    pub status: Option<String>,
+    pub count: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DiagnosticCount {
+    pub diagnostic: String,
+    pub class: Class,
+    pub count: u64,
+}
+
+impl Operation for Stats {
+    type Output = Figures;
+
+    fn run(self, service: &Service) -> Result<Figures> {
+        let (first, last) = self.days(service)?;
+        let Totals { suppressed, held, retries, dead_letters, .. } = service.store.totals()?;
+        let mut figures = Figures {
+            since: Time::start_of_day(first),
+            until: Time::start_of_day(last) + DAY,
+            classes: none_yet(),
+            suppressed,
+            pending_retries: retries,
+            dead_letters,
+            held,
+            to_verify: (held > 0).then(|| HOW_TO_VERIFY.into()),
+            ..Figures::default()
+        };
+        let mut facts = BTreeMap::new();
+        for day in first..=last {
+            let sheets = service.store.scan(TALLIES.all().within(&u64::from(day)), SHEETS)?;
+            let mut classes = none_yet();
+            for (fact, count) in sheets.into_iter().flat_map(|(_, sheet)| sheet.into_counts()) {
+                if let Fact::Reason(class, _) = fact {
+                    *classes.entry(class).or_default() += count;
+                    *figures.classes.entry(class).or_default() += count;
+                }
+                *facts.entry(fact).or_default() += count;
+            }
+            figures.days.push(Day { date: Time::start_of_day(day).utc().date_naive().to_string(), classes });
+            if facts.len() > MOST_FACTS * 2 {
+                facts = commonest_first(facts).take(MOST_FACTS).collect();
+            }
+        }
+        commonest_first(facts).for_each(|(fact, count)| figures.list(fact, count));
+        Ok(figures)
+    }
+}
+
+impl Stats {
+    /// The first and the last, among those for which counts are kept.
+    fn days(&self, service: &Service) -> Result<(u32, u32)> {
+        let now = service.now();
+        let last = self.until.map_or(now, |until| now.min(Time::from_millis(until.millis().saturating_sub(1)))).day();
+        let first = self.since.map_or(last.saturating_sub(DEFAULT_DAYS - 1), Time::day);
+        let oldest_kept = now - service.config.retention.events;
+        if last < oldest_kept.day() {
+            let date = oldest_kept.utc().date_naive();
+            return Err(Error::Invalid(format!("counts go back only to {date}, as retention.events says")));
+        }
+        if first > last {
+            return Err(Error::Invalid("the period starts after its end, or in the future".into()));
+        }
+        Ok((first.max(oldest_kept.day()), last))
+    }
+}
+
+impl Figures {
+    fn list(&mut self, fact: Fact, count: u64) {
+        fn push<T>(list: &mut Vec<T>, item: T) {
+            list.extend((list.len() < TOP).then_some(item));
+        }
+        match fact {
+            Fact::Reason(Class::Delivered, _) => {}
+            Fact::Reason(class, reason) => push(&mut self.reasons, ReasonCount { class, reason, count }),
+            Fact::Domain(domain) => push(&mut self.domains, DomainCount { domain, count }),
+            Fact::Blocked { by, reason, status } => {
+                push(&mut self.blockers, BlockerCount { by, reason, status, count })
+            }
+            Fact::Unrecognised { diagnostic, class } => {
+                push(&mut self.unrecognised, DiagnosticCount { diagnostic, class, count })
+            }
+        }
+    }
+}
+
+fn none_yet() -> ByClass {
+    Class::iter().map(|class| (class, 0)).collect()
+}
+
+fn commonest_first(facts: BTreeMap<Fact, u64>) -> impl Iterator<Item = (Fact, u64)> {
+    let mut facts: Vec<_> = facts.into_iter().collect();
+    facts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    facts.into_iter()
+}
