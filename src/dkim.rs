@@ -96,7 +96,10 @@ impl Verifier {
                     covered.dedup();
                 }
                 Ok(_) => tracing::debug!(key = %signed.key_name, "a DKIM signature does not verify"),
-                Err(error) => undecided.push((signed, error)),
+                Err(error) => {
+                    tracing::warn!("{error}");
+                    undecided.push((signed, error));
+                }
             }
         }
         match undecided.into_iter().find(|(signed, _)| adds_to(&covered, signed)) {

@@ -4,17 +4,26 @@
 mod conversation;
 mod disk;
 mod dsn;
+mod exim;
 mod load;
+mod postfix;
+mod resolver;
 mod site;
 
 // Tests
 mod backup;
 mod commands;
+mod dkim;
 mod faults;
+mod limits;
 mod policy_service;
+mod protocol;
+mod proxy;
+mod real_peers;
 mod retention;
 mod retries;
 mod samples;
+mod starttls;
 mod stats;
 mod suppressions;
 mod trust;

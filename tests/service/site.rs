@@ -37,6 +37,14 @@ impl Site {
         site
     }
 
+    /// With its service running.
+    #[track_caller]
+    pub fn serving(toml: &str) -> (Self, Server) {
+        let site = Self::with_config(toml);
+        let server = site.serve("");
+        (site, server)
+    }
+
     /// Freezes the clock of the commands and services that follow.
     pub fn at(&mut self, time: &str) -> &mut Self {
         self.now = Some(time.to_owned());
@@ -107,6 +115,19 @@ impl Site {
     #[track_caller]
     pub fn status(&self, address: &str) -> String {
         self.rows(&format!("check {address}"), "status").concat()
+    }
+
+    /// In alphabetical order.
+    #[track_caller]
+    pub fn suppressed(&self) -> Vec<String> {
+        let mut addresses = self.rows("list", "address");
+        addresses.sort();
+        addresses
+    }
+
+    /// The raw reports about an address.
+    pub fn stored(&self, address: &str) -> String {
+        self.run(&format!("show {address} --raw")).stdout
     }
 
     /// Replays a message as arriving now, and returns the outcome for each recipient.
