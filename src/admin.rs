@@ -6,11 +6,13 @@
 pub mod addresses;
 pub mod events;
 pub mod forget;
+pub mod from_async;
 pub mod held;
 pub mod history;
 pub mod replay;
 pub mod retries;
 pub mod signing;
+pub mod stats;
 pub mod suppressions;
 
 use serde::de::DeserializeOwned;

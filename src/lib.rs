@@ -13,6 +13,7 @@ mod event;
 mod history;
 pub mod report;
 mod status;
+mod tally;
 pub mod time;
 
 // Reading
@@ -40,7 +41,9 @@ mod settings;
 
 // Edges
 mod control;
+mod listener;
 mod mail_files;
+mod postfix_policy;
 mod smtp;
 
 // Entry
