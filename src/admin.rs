@@ -9,6 +9,7 @@ pub mod forget;
 pub mod from_async;
 pub mod held;
 pub mod history;
+pub mod reclassify;
 pub mod replay;
 pub mod retries;
 pub mod signing;

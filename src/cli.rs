@@ -8,6 +8,7 @@ mod classify;
 mod events;
 mod options;
 mod output;
+mod reclassify;
 mod replay;
 mod retries;
 mod return_path;
@@ -81,6 +82,7 @@ enum Command {
     ReturnPath(return_path::Args),
     Classify(classify::Args),
     Replay(replay::Args),
+    Reclassify(reclassify::Args),
     Backup(backup::BackupArgs),
     Restore(backup::RestoreArgs),
 }
@@ -132,6 +134,7 @@ fn run(Cli { command, config, data, json, now }: Cli) -> anyhow::Result<ExitCode
         Command::Events(args) => events::run(args, context),
         Command::Approve(args) => events::approve(args, context),
         Command::ReturnPath(args) => return_path::run(args, context),
+        Command::Reclassify(args) => reclassify::run(args, context),
         Command::Backup(args) => backup::backup(args, context),
         Command::Restore(args) => backup::restore(args, context),
     }?;

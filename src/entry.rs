@@ -23,12 +23,19 @@ pub struct Entry {
     pub finding: Option<Finding>,
     pub mail: Option<Mail>,
     pub operator: Option<Operator>,
+    /// A later entry has another reading of the same report.
+    pub superseded: bool,
 }
 
 impl Entry {
     /// An entry that is yet to get its effects.
     pub fn new(now: Time) -> Self {
         Self { logged_at: now, at: now, ..Self::default() }
+    }
+
+    /// Whether its finding counts for the address.
+    pub fn is_applied(&self) -> bool {
+        !self.superseded && self.effects.contains(&Effect::Reported)
     }
 
     pub fn is_held(&self) -> bool {
@@ -137,6 +144,10 @@ pub enum Effect {
         count: u64,
     },
     KeysRotated,
+    /// The finding replaces an earlier reading of the same message.
+    Reclassified,
+    /// The message no longer reads as a report on this address.
+    Withdrawn,
 }
 
 /// Why an address was spared or released, or a message given up.
@@ -152,4 +163,5 @@ pub enum Why {
     AddressSuppressed,
     TooManyRetries,
     Overdue,
+    Reclassified,
 }

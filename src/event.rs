@@ -33,6 +33,10 @@ pub enum EventType {
     Held,
     #[strum(serialize = "report.discarded")]
     Discarded,
+    #[strum(serialize = "report.reclassified")]
+    Reclassified,
+    #[strum(serialize = "report.withdrawn")]
+    Withdrawn,
     #[strum(serialize = "mail.kept")]
     Kept,
     #[strum(serialize = "address.suppressed")]
@@ -170,6 +174,8 @@ impl Entry {
             Effect::Reported => self.finding.as_ref().map_or(Class::Unknown, |finding| finding.verdict.class).into(),
             Effect::Held => EventType::Held,
             Effect::Discarded => EventType::Discarded,
+            Effect::Reclassified => EventType::Reclassified,
+            Effect::Withdrawn => EventType::Withdrawn,
             Effect::Kept => EventType::Kept,
             Effect::Suppressed { .. } => EventType::Suppressed,
             Effect::Spared(_) => EventType::Spared,

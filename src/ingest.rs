@@ -7,7 +7,7 @@ mod examine;
 mod intake;
 mod receipt;
 
-pub use self::examine::{Examined, Origin, examine};
+pub use self::examine::{Claim, Examined, Origin, examine};
 pub use self::intake::Intake;
 pub use self::receipt::{HOW_TO_VERIFY, Receipt, Settled};
 use crate::address::Address;

@@ -1,6 +1,7 @@
 //! What a trusted report does to an address. A pure function of the report, the history, the settings and the time.
 
 mod backoff;
+pub mod correction;
 pub mod retries;
 mod soft_history;
 

@@ -20,9 +20,9 @@ pub use self::key::{Cursor, Key};
 pub use self::location::Location;
 pub use self::message::{KeptMessage, Packed};
 pub use self::table::{Span, Table, Value};
-use self::tables::{FORMAT, FORMAT_VERSION, TOTALS, Totals};
+use self::tables::{FORMAT, FORMAT_VERSION, LOG, TOTALS, Totals};
 pub use self::transaction::Transaction;
-use crate::entry::Place;
+use crate::entry::{Entry, Place};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -76,6 +76,11 @@ impl Store {
         Ok(result)
     }
 
+    /// Runs `work` as [`Store::write`] does, and then writes nothing.
+    pub fn rehearse<T>(&self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        work(&mut Transaction::begin(self.engine.take_turn()?)?)
+    }
+
     /// `None` once retention or `forget` has taken it.
     pub fn message(&self, place: Place) -> Result<Option<KeptMessage>> {
         self.engine.message(place)?.map(|packed| message::unpack(&packed)).transpose()
@@ -113,6 +118,14 @@ pub trait Read: Records {
     ) -> Result<Vec<Option<V>>> {
         let keys: Vec<Bytes> = keys.into_iter().map(|key| table.key(key)).collect();
         self.fetch(&keys)?.into_iter().map(|value| value.map(|value| table.decode(&value)).transpose()).collect()
+    }
+
+    /// One address's entries, newest first. They end at its first, or at one that retention has taken.
+    fn entries_back_from(&self, mut next: Option<u64>) -> impl Iterator<Item = Result<Entry>> {
+        std::iter::from_fn(move || {
+            let entry = self.get(LOG, &next.take()?).transpose()?;
+            Some(entry.inspect(|entry| next = entry.previous))
+        })
     }
 
     /// Inside a transaction, this does not see that transaction's own writes.

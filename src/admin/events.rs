@@ -43,7 +43,11 @@ impl Operation for Events {
         } else {
             store.scan(LOG.all().from(&first), scanned)?.into_iter().map(|(_, entry)| entry).collect()
         };
-        let is_wanted = |id, r#type| id >= first && (self.types.is_empty() || self.types.contains(&r#type));
+        let is_wanted = |id, r#type| {
+            id >= first
+                && (!self.held || r#type == EventType::Held)
+                && (self.types.is_empty() || self.types.contains(&r#type))
+        };
         let events: Vec<Event> = entries.iter().flat_map(|entry| entry.events_where(is_wanted)).take(limit).collect();
         let (after, more) = match events.get(limit - 1) {
             Some(last) => (last.id, true),

@@ -9,8 +9,8 @@ use crate::address::Address;
 use crate::entry::Place;
 use crate::event::Event;
 use crate::service::Service;
-use crate::store::Read;
-use crate::store::tables::{HELD, HISTORIES, LOG};
+use crate::store::tables::{HELD, HISTORIES};
+use crate::store::{self, Read};
 use crate::time::Time;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,16 +41,9 @@ impl Operation for Show {
     fn run(self, service: &Service) -> Result<Self::Output> {
         let store = &service.store;
         let history = store.get(HISTORIES, &self.address)?.unwrap_or_default();
-        let (mut entries, mut next, mut truncated) = (Vec::new(), history.last_entry, false);
-        // The chain ends at the first entry, or at one that retention has taken.
-        while let Some(entry) = next.map(|id| store.get(LOG, &id)).transpose()?.flatten() {
-            truncated = entries.len() == self.limit;
-            if truncated {
-                break;
-            }
-            next = entry.previous;
-            entries.push(entry);
-        }
+        let mut newest_first = store.entries_back_from(history.last_entry);
+        let mut entries = newest_first.by_ref().take(self.limit).collect::<store::Result<Vec<_>>>()?;
+        let truncated = newest_first.next().transpose()?.is_some();
         entries.reverse();
 
         let once_held: Vec<u64> = entries.iter().filter(|entry| entry.is_held()).map(|entry| entry.id).collect();

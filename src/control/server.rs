@@ -36,6 +36,7 @@ fn answer_for(name: &str) -> Option<Answer> {
         entry::<admin::held::Approve>(),
         entry::<admin::history::RawMessage>(),
         entry::<admin::history::Show>(),
+        entry::<admin::reclassify::Reclassify>(),
         entry::<admin::replay::Replay>(),
         entry::<admin::retries::Intervene>(),
         entry::<admin::retries::Retries>(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Case, predates_release};
-use crate::history::{Digest, History, SoftFailure};
+use crate::history::{Digest, History, SoftFailure, Suppression};
 use crate::report::{Class, Reason};
 use crate::time::{DAY, Time};
 
@@ -35,6 +35,12 @@ pub fn note_failure(case: Case, history: &mut History, message: Digest) -> Optio
     let failures = &history.soft_failures;
     let is_pattern = failures.len() >= MESSAGES && latest.since(failures.first()?.at) >= SHORTEST_SPAN;
     Some(latest + SUPPRESSED_FOR).filter(|&until| is_pattern && until > case.now)
+}
+
+/// Whether this failure can have been one of those that completed the pattern.
+pub fn can_be_part(case: Case, suppression: &Suppression) -> bool {
+    let latest = suppression.until.map_or(suppression.since, |until| until - SUPPRESSED_FOR);
+    is_the_recipients(case.finding.verdict.reason) && (latest - WINDOW..=latest).contains(&case.at)
 }
 
 pub fn forget_old(history: &mut History, now: Time) {

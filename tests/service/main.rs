@@ -20,6 +20,7 @@ mod policy_service;
 mod protocol;
 mod proxy;
 mod real_peers;
+mod reclassify;
 mod retention;
 mod retries;
 mod samples;

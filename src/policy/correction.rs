@@ -1,0 +1,67 @@
+//! What becomes of an address when a report that was already counted turns out to say something else.
+//!
+//! A correction comes too late to schedule a retry or to bury a message. It only lifts, moves or adds a suppression,
+//! and cancels a retry that should not have been scheduled.
+
+use super::{Case, condemn, retries, soft_history};
+use crate::entry::{Effect, Why};
+use crate::history::{History, Source, Suppression};
+use crate::report::Class;
+
+/// Whether this report caused the address's suppression, or is one of the soft failures that did.
+pub fn rests_on(case: Case, history: &History) -> bool {
+    let verdict = &case.finding.verdict;
+    history.suppression_at(case.now).is_some_and(|suppression| match suppression.source {
+        Source::Bounce => suppression.since == case.at && suppression.verdict.as_ref() == Some(verdict),
+        Source::SoftHistory => verdict.class == Class::Soft && soft_history::can_be_part(case, suppression),
+        Source::Import | Source::Manual | Source::Complaint => false,
+    })
+}
+
+/// The suppression that these reports would bring about by themselves, if any.
+pub fn justified_by<'a>(cases: impl IntoIterator<Item = Case<'a>>, history: &History) -> Option<Suppression> {
+    let mut afresh = History { released_at: history.released_at, ..History::default() };
+    let mut cases: Vec<Case> = cases.into_iter().collect();
+    cases.sort_by_key(|case| case.at);
+    for case in cases {
+        super::apply(case, &mut afresh);
+    }
+    afresh.suppression
+}
+
+/// Takes back what the old reading did. `justified` replaces a suppression that rested on it.
+pub fn take_back(old: Case, new: Option<Class>, justified: Option<Suppression>, history: &mut History) -> Vec<Effect> {
+    let mut effects = Vec::new();
+    if rests_on(old, history) {
+        let announced = |suppression: &Suppression| Effect::Suppressed {
+            reason: suppression.reason.clone(),
+            until: suppression.until,
+        };
+        let effect = justified.as_ref().map_or(Effect::Released(Some(Why::Reclassified)), announced);
+        effects
+            .extend(Some(effect).filter(|effect| history.suppression.as_ref().map(announced).as_ref() != Some(effect)));
+        history.suppression = justified;
+    }
+    if old.finding.verdict.class == Class::Soft {
+        history.soft_failures.retain(|failure| failure.at != old.at);
+        if new != Some(Class::Soft) {
+            effects.extend(retries::end(old, history));
+        }
+    }
+    effects
+}
+
+/// Applies the new reading.
+pub fn apply(case: Case, history: &mut History) -> Vec<Effect> {
+    let grounds = match case.finding.verdict.class {
+        Class::Hard => Some((Source::Bounce, None)),
+        Class::Complaint => Some((Source::Complaint, None)),
+        Class::Soft => {
+            let message = retries::take_failed(case, &mut history.clone()).first_id;
+            soft_history::note_failure(case, history, message).map(|until| (Source::SoftHistory, Some(until)))
+        }
+        Class::Block | Class::Unknown | Class::Delayed | Class::Delivered => None,
+    };
+    let condemned = grounds.into_iter().flat_map(|(source, until)| condemn(case, history, source, until));
+    std::iter::once(Effect::Reported).chain(condemned).collect()
+}
