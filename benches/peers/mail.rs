@@ -8,6 +8,10 @@ mod original;
 mod replies;
 mod words;
 
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
 use chrono::{TimeDelta, Utc};
 use fastrand::Rng;
 
@@ -56,10 +60,14 @@ struct Facts {
 /// Distinct for each serial. A few domains have most of the addresses, as on a real list.
 pub fn address(serial: u64) -> String {
     let rng = &mut Rng::with_seed(!serial);
-    let rank = DOMAINS.powf(rng.f64()) as u64;
-    let of_domain = &mut Rng::with_seed(rank);
-    let domain = format!("{}{rank}.example.{}", word(of_domain), pick(of_domain, &["com", "net", "org"]));
+    let domain = domain(DOMAINS.powf(rng.f64()) as u64);
     format!("{}{}{}{serial}@{domain}", word(rng), pick(rng, &[".", "_", ""]), word(rng))
+}
+
+/// Rank 1 has the most addresses.
+pub fn domain(rank: u64) -> String {
+    let rng = &mut Rng::with_seed(rank);
+    format!("{}{rank}.example.{}", word(rng), pick(rng, &["com", "net", "org"]))
 }
 
 pub fn domain_of(address: &str) -> &str {
@@ -67,11 +75,32 @@ pub fn domain_of(address: &str) -> &str {
 }
 
 pub fn bounce(serial: u64) -> Bounce {
-    bounce_with_attachment(serial, 0)
+    let class = match Rng::with_seed(serial.reverse_bits()).u8(..100) {
+        ..55 => Class::Hard,
+        55..77 => Class::Soft,
+        77..92 => Class::Block,
+        92..98 => Class::Delayed,
+        98.. => Class::Complaint,
+    };
+    bounce_of(class, serial, 0)
 }
 
-/// The returned message has an attachment that takes `bytes` of the bounce.
-pub fn bounce_with_attachment(serial: u64, bytes: usize) -> Bounce {
+/// Writes bounces from serial 0 on, until `is_enough` says so of their count and their bytes.
+pub fn write_mbox(path: &Path, is_enough: impl Fn(u64, u64) -> bool) -> io::Result<Vec<Expected>> {
+    let (mut file, mut bytes, mut written) = (BufWriter::new(File::create(path)?), 0, Vec::new());
+    let separator = format!("From MAILER-DAEMON {}", Utc::now().format("%a %b %e %T %Y"));
+    while !is_enough(written.len() as u64, bytes) {
+        let Bounce { expected, text } = bounce(written.len() as u64);
+        writeln!(file, "{separator}\n{text}")?;
+        bytes += text.len() as u64;
+        written.push(expected);
+    }
+    file.into_inner()?.sync_all()?;
+    Ok(written)
+}
+
+/// The returned message has an attachment that takes `attachment` bytes of the bounce, unless that is 0.
+pub fn bounce_of(class: Class, serial: u64, attachment: usize) -> Bounce {
     let (rng, address) = (&mut Rng::with_seed(serial), address(serial));
     let facts = Facts {
         remote_host: format!("mx{}.{}", rng.u8(1..5), domain_of(&address)),
@@ -80,14 +109,7 @@ pub fn bounce_with_attachment(serial: u64, bytes: usize) -> Bounce {
         date: (Utc::now() - TimeDelta::seconds(rng.i64(1..300))).to_rfc2822(),
         address,
     };
-    let class = match rng.u8(..100) {
-        ..55 => Class::Hard,
-        55..77 => Class::Soft,
-        77..92 => Class::Block,
-        92..98 => Class::Delayed,
-        98.. => Class::Complaint,
-    };
-    let original = original::write(rng, &facts, bytes);
+    let original = original::write(rng, &facts, attachment);
     let text = layouts::write(rng, &facts, class, &original);
     Bounce { expected: Expected { address: facts.address, class }, text }
 }

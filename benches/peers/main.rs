@@ -3,16 +3,18 @@
 //! Every scenario checks that the work was done. One that fails is reported, the rest go on, and the exit code is 2.
 //! A missed target or a missing peer shows in the table, and is no failure. Linux only.
 
+mod asker;
 mod hardware;
+mod lists;
 mod mail;
 mod peer;
 #[path = "../../tests/service/postfix.rs"]
 mod postfix;
 mod process;
+mod redis;
 mod scenarios;
 mod sender;
 mod site;
-#[expect(dead_code, reason = "for scenarios that measure time")]
 mod table;
 
 use std::path::PathBuf;
@@ -20,6 +22,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use clap::builder::RangedU64ValueParser;
 use clap::{Parser, ValueEnum};
 
 use self::scenarios::Scenario;
@@ -36,6 +39,18 @@ pub struct Options {
     #[arg(long)]
     quick: bool,
 
+    /// Classify five copies of the real mail in this folder, in place of generated mail
+    #[arg(long, value_name = "DIR")]
+    mail: Option<PathBuf>,
+
+    /// The addresses in the store of smtp-large-store [default: 10000000]
+    #[arg(long, value_name = "COUNT", value_parser = store_size())]
+    large_store: Option<u64>,
+
+    /// The addresses in each store that the commands are timed on [default: 100000,1000000]
+    #[arg(long, value_name = "COUNT,...", value_delimiter = ',', value_parser = store_size())]
+    commands_at: Vec<u64>,
+
     /// The build to measure
     #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_bouncebox"))]
     binary: PathBuf,
@@ -47,6 +62,10 @@ pub struct Options {
     /// `cargo bench` passes this.
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+fn store_size() -> RangedU64ValueParser {
+    RangedU64ValueParser::new().range(1000..=lists::MOST)
 }
 
 impl Options {
@@ -74,7 +93,7 @@ fn main() -> ExitCode {
 }
 
 fn run(mut options: Options) -> anyhow::Result<ExitCode> {
-    for path in [&mut options.binary, &mut options.scratch] {
+    for path in [&mut options.binary, &mut options.scratch].into_iter().chain(&mut options.mail) {
         *path = path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
     }
     let _ = tempfile::env::override_temp_dir(&options.scratch);

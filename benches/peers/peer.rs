@@ -20,6 +20,13 @@ pub const POSTFIX: Peer = Peer {
     needs_root: true,
 };
 
+pub const REDIS: Peer =
+    Peer { name: "Redis GET", package: "redis-server", probe: &["redis-server", "--version"], needs_root: false };
+pub const SISIMAI: Peer =
+    Peer { name: "Sisimai", package: "libsisimai-perl", probe: &["perl", "-MSisimai", "-e1"], needs_root: false };
+pub const SQLITE: Peer =
+    Peer { name: "sqlite3", package: "sqlite3", probe: &["sqlite3", "--version"], needs_root: false };
+
 impl Peer {
     /// Why it cannot run here.
     pub fn obstacle(&self) -> Option<String> {

@@ -1,7 +1,7 @@
 //! One installation of the measured build in a private folder, with default settings and its log in a file.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
@@ -13,10 +13,11 @@ use tempfile::TempDir;
 
 use crate::Options;
 use crate::mail::Expected;
-use crate::process::{Daemon, output_of};
+use crate::process::{self, Daemon, output_of};
+use crate::table::Figure;
 
 /// Nothing that is waited for takes this long unless it is broken.
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(600);
 
 const REPORT_TYPES: &str = "report.hard,report.soft,report.block,report.unknown,report.delayed,report.complaint";
 
@@ -32,6 +33,7 @@ pub struct Line {
     pub address: Option<String>,
     pub class: Option<String>,
     pub status: Option<String>,
+    pub suppressed: Option<u64>,
 }
 
 impl Site {
@@ -63,20 +65,18 @@ impl Site {
         Ok(output.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
     }
 
+    /// Runs a command with its output going to the file `output`.
+    pub fn weigh(&self, line: &str) -> anyhow::Result<(Duration, Figure)> {
+        process::weigh(&self.command(line), &self.path("output"))
+    }
+
     /// Starts `serve` with SMTP, and with each of `listeners`, on free ports.
     pub fn serve(&self, listeners: &[&str]) -> anyhow::Result<Server> {
         let mut command = self.command("serve");
         for listener in ["smtp"].iter().chain(listeners) {
             command.arg(format!("--{listener}")).arg("127.0.0.1:0");
         }
-        let mut daemon = Daemon(command.stderr(File::create(self.path("log"))?).spawn()?);
-        let (mut log, mut has_ended) = (String::new(), false);
-        wait_until(|| {
-            has_ended = !matches!(daemon.0.try_wait(), Ok(None));
-            log = fs::read_to_string(self.path("log")).unwrap_or_default();
-            has_ended || log.contains(" ready\n")
-        });
-        ensure!(!has_ended, "serve ended: {log}");
+        let (daemon, log) = Daemon::start(&mut command, &self.path("log"), " ready\n")?;
         Ok(Server { daemon, log })
     }
 
@@ -84,11 +84,19 @@ impl Site {
         Ok(self.lines("events --last 1")?.last().and_then(|event| event.id).unwrap_or(0))
     }
 
+    pub fn confirm_suppressed(&self, count: u64) -> anyhow::Result<()> {
+        let counted =
+            self.lines("stats")?.first().and_then(|stats| stats.suppressed).context("`stats` gave no count")?;
+        ensure!(counted == count, "{count} addresses should be suppressed, and {counted} are");
+        Ok(())
+    }
+
     /// Fails unless each of these bounces left an event of its class after event `after`, and had its effect.
-    pub fn confirm(&self, after: u64, bounces: &[&Expected]) -> anyhow::Result<()> {
+    pub fn confirm<'a>(&self, after: u64, bounces: impl IntoIterator<Item = &'a Expected>) -> anyhow::Result<()> {
+        let bounces: Vec<_> = bounces.into_iter().collect();
         let events = self.lines(&format!("events --after {after} --type {REPORT_TYPES}"))?;
         let classes: HashMap<_, _> = events.into_iter().filter_map(|event| event.address.zip(event.class)).collect();
-        for Expected { address, class } in bounces {
+        for Expected { address, class } in &bounces {
             let recorded = classes.get(address).map_or("nothing", String::as_str);
             ensure!(recorded == class.to_string(), "the {class} report on {address} was recorded as {recorded}");
         }

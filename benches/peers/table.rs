@@ -52,6 +52,13 @@ pub struct Rival {
     pub figure: Result<Figure, String>,
 }
 
+impl Rival {
+    /// Another figure of our own.
+    pub fn ours(name: &'static str, figure: Figure) -> Self {
+        Self { name, figure: Ok(figure) }
+    }
+}
+
 pub enum Target {
     /// The least ratio to the rival.
     Times(f64),

@@ -6,13 +6,14 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use anyhow::ensure;
+use bytesize::GB;
 
-use crate::Options;
 use crate::peer::POSTFIX;
 use crate::postfix::Postfix;
 use crate::sender::{BURST, Load, ONE_SESSION, Prepared, Sent, prepare};
 use crate::site::Site;
 use crate::table::{Figure, Rival, Row, Target, grouped};
+use crate::{Options, lists};
 
 /// A process for every session, which stays. Mail is synced into the hold queue, so nothing tries to deliver it.
 const POSTFIX_SETTINGS: &str = "\
@@ -35,6 +36,21 @@ pub fn one_session(options: &Options) -> anyhow::Result<()> {
 pub fn reconnecting(options: &Options) -> anyhow::Result<()> {
     let trial = Trial::new(options, Load { reconnects: true, ..ONE_SESSION }, 15_000);
     trial.compare("SMTP, a new connection for each message", &Site::new(options)?, 2.0)
+}
+
+pub fn large_store(options: &Options) -> anyhow::Result<()> {
+    let (site, size) = (Site::new(options)?, options.large_store.unwrap_or(options.size(10_000_000, 5000)));
+    let (import_time, import_memory) = lists::import(&site, size)?;
+    let trial = Trial::burst(options);
+    let (empty, large) = (trial.on_bouncebox(&Site::new(options)?)?, trial.on_bouncebox(&site)?);
+    let path = format!("SMTP, 100 sessions, {} addresses", grouped(size));
+    Row::new(&path, large.rate)
+        .against(Rival::ours("An empty store", empty.rate))
+        .target(Target::Times(0.5))
+        .note(format!("`import` filled it in {}; peak memory {import_memory}", Figure::Time(import_time)))
+        .print();
+    Row::new(format!("{path}: peak memory"), large.peak_memory).target(Target::Reach(Figure::Memory(GB))).print();
+    Ok(())
 }
 
 pub struct Trial<'a> {
@@ -69,11 +85,11 @@ impl<'a> Trial<'a> {
         let server = site.serve(&[])?;
         let before = site.last_event()?;
         let (_, sent) = self.send(server.address("smtp")?)?;
-        let peak_memory = Figure::Memory(server.daemon.peak_memory()?);
+        let peak_memory = server.daemon.peak_memory()?;
         // Killed first, so that what is confirmed cannot have been only in its memory.
         drop(server);
         let _server = site.serve(&[])?;
-        site.confirm(before, &sent.accepted)?;
+        site.confirm(before, sent.accepted.iter().copied())?;
         Ok(Ingested { rate: sent.rate(), count: sent.accepted.len() as u64, peak_memory })
     }
 
