@@ -6,6 +6,7 @@ mod addresses;
 mod backup;
 mod classify;
 mod events;
+mod lists;
 mod options;
 mod output;
 mod reclassify;
@@ -80,6 +81,9 @@ enum Command {
     Events(events::Args),
     Approve(events::ApproveArgs),
     ReturnPath(return_path::Args),
+    Import(lists::import::Args),
+    Export(lists::ExportArgs),
+    Scrub(lists::scrub::Args),
     Classify(classify::Args),
     Replay(replay::Args),
     Reclassify(reclassify::Args),
@@ -123,6 +127,9 @@ fn run(Cli { command, config, data, json, now }: Cli) -> anyhow::Result<ExitCode
         Command::Check(args) => return addresses::check(args, context),
         Command::Classify(args) => return classify(args, context),
         Command::Replay(args) => return replay::run(args, context),
+        Command::Import(args) => return lists::import::run(args, context),
+        Command::Scrub(args) => return lists::scrub::run(args, context),
+        Command::Export(args) => lists::export(args, context),
         Command::Serve(args) => serve::run(args, context),
         Command::Show(args) => show::run(args, context),
         Command::List(args) => addresses::list(args, context),

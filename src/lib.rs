@@ -42,6 +42,7 @@ mod settings;
 // Edges
 mod control;
 mod listener;
+mod lists;
 mod mail_files;
 mod postfix_policy;
 mod smtp;

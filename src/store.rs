@@ -54,6 +54,13 @@ impl From<std::io::Error> for Error {
     }
 }
 
+/// Sorts as the records of this key do. Reading or writing many in that order is much faster.
+pub fn order_of<K: Key>(key: &K) -> impl Ord + use<K> {
+    let mut bytes = Vec::with_capacity(48);
+    key.write(&mut bytes);
+    bytes
+}
+
 pub struct Store {
     engine: Box<dyn Engine>,
 }

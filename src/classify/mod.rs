@@ -26,6 +26,11 @@ impl Reader {
         Self { rules, headers }
     }
 
+    /// The verdict on a server's reply that is known without its report.
+    pub(crate) fn judge_reply(&self, reply: &str) -> Verdict {
+        judge::judge_reply(&self.rules, reply)
+    }
+
     pub fn read(&self, raw: &[u8]) -> Report {
         let parsed = parse::parse(raw, &self.headers);
         let verdicts: Vec<_> =

@@ -152,7 +152,8 @@ impl Row for Standing {
             .into_iter()
             .find_map(|(label, time)| Some(format!("{label} {}", time?)));
         let detail = grounds.diagnostic.as_deref().or(grounds.note.as_deref()).map(shortened);
-        vec![self.address.to_string(), self.status.to_string(), cell(self.reason.as_ref()), cell(when), cell(detail)]
+        let reason = self.reason.as_deref().map(shortened);
+        vec![self.address.to_string(), self.status.to_string(), cell(reason), cell(when), cell(detail)]
     }
 }
 

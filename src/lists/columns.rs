@@ -1,0 +1,139 @@
+//! What the columns of a suppression list are for, by their names and, where those say nothing, by their first values.
+
+use super::layout::Layout;
+use super::standing::{Standing, is_absent};
+use super::{bare_name, dates, is_named};
+use crate::status::Status;
+
+/// In each of these lists, the first name that a file has is the one that counts.
+const REASONS: &[&str] =
+    &["reason", "suppressionreason", "bouncereason", "unsubreason", "error", "diagnostic", "description", "details"];
+const DATES: &[&str] = &[
+    "since",
+    "suppressedat",
+    "lastupdatetime",
+    "updatedat",
+    "createdat",
+    "created",
+    "createdon",
+    "date",
+    "dateadded",
+    "addedat",
+    "added",
+    "timestamp",
+    "time",
+];
+const EXPIRIES: &[&str] = &["until", "expires", "expiresat"];
+const NOTES: &[&str] = &["note", "notes", "comment", "comments"];
+const CODES: &[&str] = &["code", "statuscode", "errorcode", "smtpcode", "status"];
+
+/// Only a list of members has these.
+const MEMBERSHIP: &[&str] = &[
+    "firstname",
+    "lastname",
+    "fullname",
+    "surname",
+    "memberrating",
+    "optintime",
+    "confirmtime",
+    "subscribedat",
+    "subscribedon",
+    "signupdate",
+    "signedup",
+    "joined",
+    "attributes",
+];
+
+/// A column that says whether its row is to be suppressed.
+pub enum Witness {
+    /// Words such as `blocklisted` and `enabled`.
+    Word,
+    /// Yes or no to the standing that the column is named after, or the date of it, as in `bounced_at`.
+    Flag(Standing, String),
+}
+
+pub struct Columns {
+    pub witnesses: Vec<(usize, Witness)>,
+    /// An SMTP reply code or an enhanced status code.
+    pub code: Option<usize>,
+    pub reason: Option<usize>,
+    pub date: Option<usize>,
+    pub expiry: Option<usize>,
+    pub note: Option<usize>,
+}
+
+impl Columns {
+    pub fn of(layout: &Layout) -> Self {
+        let others = || (0..layout.width()).filter(|&column| column != layout.address);
+        let named = |name: &&str| others().find(|&column| is_named(layout.name(column), &[name]));
+        let first_of = |names: &[&str]| names.iter().find_map(named);
+        let unnamed = |is_such: fn(&str) -> bool| {
+            others().find(|&column| layout.names.is_empty() && mostly(&layout.values(column), is_such))
+        };
+        let reason = first_of(REASONS).or_else(|| unnamed(starts_with_code));
+        let holds_codes = |&column: &usize| {
+            let values = layout.values(column);
+            values.iter().any(|value| is_code(value)) || values.is_empty() && reason.is_some()
+        };
+        let code = CODES.iter().filter_map(named).find(holds_codes).or_else(|| unnamed(is_code));
+        let unexplained = others().filter(|&column| ![code, reason].contains(&Some(column)));
+        Self {
+            witnesses: unexplained.filter_map(|column| Some((column, witness(layout, column)?))).collect(),
+            date: first_of(DATES).or_else(|| unnamed(|cell| cell.contains('-') && dates::read(cell, None).is_ok())),
+            expiry: first_of(EXPIRIES),
+            note: first_of(NOTES),
+            code,
+            reason,
+        }
+    }
+
+    /// The column that shows this to be a list of members, unless another says who must not be mailed.
+    pub fn sign_of_a_mailing_list<'a>(&self, layout: &'a Layout) -> Option<&'a String> {
+        let is_silent = self.witnesses.is_empty() && self.code.is_none() && self.reason.is_none();
+        layout.names.iter().find(|name| is_silent && is_named(name, MEMBERSHIP))
+    }
+}
+
+fn witness(layout: &Layout, column: usize) -> Option<Witness> {
+    let (name, values) = (bare_name(layout.name(column)), layout.values(column));
+    let is_known = |value: &str| Standing::of(value).is_some();
+    let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    let has_words = if ends_with(&["status", "event", "bouncetype"]) || name == "type" {
+        true
+    } else if ends_with(&["state", "type", "class", "severity"]) {
+        values.iter().any(|value| is_known(value))
+    } else {
+        !ends_with(&["name", "source", "tag", "tags"]) && !NOTES.contains(&name.as_str()) && mostly(&values, is_known)
+    };
+    if has_words { Some(Witness::Word) } else { flag(&name) }
+}
+
+fn flag(name: &str) -> Option<Witness> {
+    let name = ["is", "has", "email"].iter().find_map(|start| name.strip_prefix(start)).unwrap_or(name);
+    if let Some(standing) = Standing::of(name) {
+        return Some(Witness::Flag(standing, name.to_owned()));
+    }
+    // The date of a subscription says nothing against a later bounce.
+    let word = ["at", "on", "date", "time"].iter().find_map(|end| name.strip_suffix(end))?;
+    let word = match word {
+        "clean" => "cleaned",
+        "unsub" => "unsubscribed",
+        word => word,
+    };
+    (Standing::of(word)? == Standing::DoNotMail).then(|| Witness::Flag(Standing::DoNotMail, word.to_owned()))
+}
+
+fn mostly(values: &[String], is_such: impl Fn(&str) -> bool) -> bool {
+    let present = || values.iter().filter(|value| !is_absent(value));
+    present().filter(|value| is_such(value)).count() * 2 > present().count()
+}
+
+/// 550 or 5.1.1.
+pub fn is_code(cell: &str) -> bool {
+    matches!(cell.as_bytes(), [b'2' | b'4'..=b'6', b'0'..=b'9', b'0'..=b'9']) || cell.parse::<Status>().is_ok()
+}
+
+pub fn starts_with_code(text: &str) -> bool {
+    let text = crate::parse::text::strip_prefix_ignoring_case(text, "smtp;").unwrap_or(text).trim_start();
+    text.split_once([' ', '-', ':']).is_some_and(|(first, _)| is_code(first))
+}

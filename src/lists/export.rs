@@ -1,0 +1,105 @@
+//! Our own list as CSV (RFC 4180), with all that a suppression rests on.
+//!
+//! No cell can run as a formula: an apostrophe guards whatever a spreadsheet could take for one. That includes text
+//! after a semicolon, a tab or a line end, where a spreadsheet that expects another separator would start a new cell.
+
+use chrono::SecondsFormat;
+
+use crate::admin::addresses::{Grounds, Standing};
+use crate::time::Time;
+
+pub const COLUMNS: [&str; 12] = [
+    "address",
+    "status",
+    "reason",
+    "source",
+    "since",
+    "until",
+    "code",
+    "diagnostic",
+    "rule",
+    "remote_server",
+    "evidence",
+    "note",
+];
+
+const GUARD: char = '\'';
+const CELL_BREAKS: [char; 4] = [';', '\t', '\n', '\r'];
+
+pub fn header() -> String {
+    COLUMNS.join(",") + "\n"
+}
+
+pub fn rows(standings: &[Standing]) -> anyhow::Result<Vec<u8>> {
+    fn text(value: &Option<impl ToString>) -> String {
+        value.as_ref().map(ToString::to_string).unwrap_or_default()
+    }
+    let exactly = |time: &Option<Time>| time.map(|time| time.utc().to_rfc3339_opts(SecondsFormat::AutoSi, true));
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for Standing { address, status, reason, grounds, .. } in standings {
+        let Grounds { source, since, until, code, diagnostic, rule, remote_server, evidence, note } = grounds;
+        let cells: [String; COLUMNS.len()] = [
+            address.to_string(),
+            status.to_string(),
+            text(reason),
+            text(source),
+            text(&exactly(since)),
+            text(&exactly(until)),
+            text(code),
+            text(diagnostic),
+            text(rule),
+            text(remote_server),
+            text(evidence),
+            text(note),
+        ];
+        writer.write_record(cells.map(guarded))?;
+    }
+    Ok(writer.into_inner()?)
+}
+
+/// Text that starts with a guard of its own gets one too, or reading it back would take that away.
+fn needs_guard(text: &str) -> bool {
+    let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+    text.starts_with([GUARD, '=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}
+
+fn guarded(cell: String) -> String {
+    if !cell.split(CELL_BREAKS).any(needs_guard) {
+        return cell;
+    }
+    // A guard goes before the blanks that lead up to a formula, even if those are breaks themselves.
+    let (mut guarded, mut rest) = (String::new(), cell.as_str());
+    for piece in cell.split_inclusive(CELL_BREAKS) {
+        guarded.extend(needs_guard(rest).then_some(GUARD));
+        guarded.push_str(piece);
+        rest = &rest[piece.len()..];
+    }
+    guarded
+}
+
+pub fn unguarded(cell: &str) -> String {
+    let (mut plain, mut rest) = (String::with_capacity(cell.len()), cell);
+    for piece in cell.split_inclusive(CELL_BREAKS) {
+        let is_guarded = rest.strip_prefix(GUARD).is_some_and(needs_guard);
+        plain.push_str(&piece[usize::from(is_guarded)..]);
+        rest = &rest[piece.len()..];
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_is_made_safe_and_comes_back_unchanged() {
+        let (mut random, letters) = (fastrand::Rng::with_seed(6), "a'=+-@＝\" ;\t\r\n".chars().collect::<Vec<_>>());
+        for _ in 0..20_000 {
+            let text: String = (0..random.usize(..7)).map(|_| letters[random.usize(..letters.len())]).collect();
+            let cell = guarded(text.clone());
+            let is_formula = |piece: &str| piece.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝']);
+            assert!(!cell.split(CELL_BREAKS).any(is_formula) && !is_formula(cell.trim_start()), "{cell:?}");
+            assert_eq!(unguarded(&cell), text, "{cell:?}");
+        }
+    }
+}

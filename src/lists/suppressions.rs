@@ -1,0 +1,223 @@
+//! Reads the rows of a suppression list, another provider's or our own.
+//!
+//! A row is imported only if it says "do not mail", or the list has no column that could say otherwise. One column
+//! that speaks for the address outweighs any that speak against it.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+
+use super::columns::{Columns, Witness, is_code, starts_with_code};
+use super::dates::{self, Date, DateOrder};
+use super::standing::{NOT_SUPPRESSED, Standing, UNMARKED, is_absent, yes_or_no};
+use super::{BadRow, Error, Result, Row, Table, bare_name, export};
+use crate::address::Address;
+use crate::admin::import::{Listed, Origin};
+use crate::classify::Reader;
+use crate::entry::Evidence;
+use crate::history::Source;
+use crate::parse::text::{self, one_line};
+use crate::report::{Class, Reason, Verdict};
+
+/// What one row asks for.
+pub enum Meaning {
+    Suppress(Listed),
+    /// The text says how the address stands instead, as in "subscribed".
+    Spare(&'static str),
+    Bad(BadRow),
+}
+
+pub struct SuppressionList {
+    table: Table,
+    columns: Columns,
+    /// Where the columns of `export::COLUMNS` are, if this is an export.
+    exported: Option<[Option<usize>; export::COLUMNS.len()]>,
+    date_order: Option<DateOrder>,
+    reader: Reader,
+    row: Row,
+}
+
+/// What the columns of one row say, taken together.
+#[derive(Default)]
+struct Testimony<'a> {
+    /// The first word against the address.
+    against: Option<Cow<'a, str>>,
+    spared_as: Option<&'static str>,
+    unknown_word: Option<Cow<'a, str>>,
+    /// The column that says since when.
+    dated_in: Option<usize>,
+}
+
+impl<'a> Testimony<'a> {
+    fn hear(&mut self, standing: Option<Standing>, word: impl Into<Cow<'a, str>>) {
+        match standing {
+            Some(Standing::DoNotMail) => self.against = self.against.take().or(Some(word.into())),
+            Some(Standing::Spare(standing)) => self.spared_as = self.spared_as.or(Some(standing)),
+            None => self.unknown_word = Some(word.into()),
+        }
+    }
+}
+
+impl SuppressionList {
+    /// `reader` judges the servers' replies that the list quotes. With `is_vouched_for`, the operator has said that
+    /// this is a suppression list, however it looks.
+    pub fn new(table: Table, reader: Reader, date_order: Option<DateOrder>, is_vouched_for: bool) -> Result<Self> {
+        let (layout, columns) = (&table.layout, Columns::of(&table.layout));
+        if let Some(sign) = columns.sign_of_a_mailing_list(layout).filter(|_| !is_vouched_for) {
+            return Err(Error::MailingList(sign.clone()));
+        }
+        let dated = columns.witnesses.iter().map(|&(column, _)| column).chain(columns.date).chain(columns.expiry);
+        let dates: Vec<String> = dated.flat_map(|column| layout.values(column)).collect();
+        let position = |name| layout.names.iter().position(|known| bare_name(known) == bare_name(name));
+        let exported = layout.is_export().then(|| export::COLUMNS.map(position));
+        let date_order = date_order.or_else(|| DateOrder::shown_by(&dates));
+        Ok(Self { table, columns, exported, date_order, reader, row: Row::default() })
+    }
+
+    fn meaning(&self, addresses: Vec<Address>) -> std::result::Result<Meaning, String> {
+        let [address] = addresses.try_into().map_err(|addresses: Vec<_>| match addresses.len() {
+            0 => "this row has no address".to_owned(),
+            count => format!("this cell has {count} addresses: give each a row of its own"),
+        })?;
+        let named = self.table.layout.names.len();
+        if named > 0 && self.row.cells().skip(named).any(|cell| !cell.is_empty()) {
+            return Err("this row has more cells than the header: a cell with a separator in it needs quotes".into());
+        }
+        let (origin, reason) = (self.origin()?, self.cell(self.columns.reason));
+        let mut testimony = self.testimony();
+        // Our own reasons are not up for judgement: the status says that they were enough.
+        if origin.is_none() {
+            self.hear_reason(&reason, &mut testimony);
+        }
+        if let Some(standing) = testimony.spared_as {
+            return Ok(Meaning::Spare(standing));
+        }
+        if let Some(word) = testimony.unknown_word {
+            return Err(format!(
+                "it is not clear whether \"{word:.100}\" means \"do not mail\": if so, write \"suppressed\""
+            ));
+        }
+        if testimony.against.is_none() && !self.columns.witnesses.is_empty() {
+            return Ok(Meaning::Spare(UNMARKED));
+        }
+        let since = self.date(testimony.dated_in.or(self.columns.date))?;
+        let words = |column: Option<usize>| match origin {
+            Some(_) => column.map(|column| self.table.exported_cell(&self.row, column)).filter(|text| !text.is_empty()),
+            None => text::field(&self.cell(column)),
+        };
+        Ok(Meaning::Suppress(Listed {
+            address,
+            reason: words(self.columns.reason).or_else(|| testimony.against.and_then(|word| text::field(&word))),
+            since: since.map(|date| date.time),
+            not_before: since.map(|date| date.earliest),
+            until: self.date(self.columns.expiry)?.map(|date| date.time),
+            note: words(self.columns.note),
+            origin: origin.map(Box::new),
+        }))
+    }
+
+    fn cell(&self, column: Option<usize>) -> Cow<'_, str> {
+        column.map(|column| self.row.cell(column)).filter(|cell| !is_absent(cell)).unwrap_or_default()
+    }
+
+    fn date(&self, column: Option<usize>) -> std::result::Result<Option<Date>, String> {
+        let cell = self.cell(column);
+        (!cell.is_empty()).then(|| dates::read(&cell, self.date_order)).transpose()
+    }
+
+    fn testimony(&self) -> Testimony<'_> {
+        let mut testimony = Testimony::default();
+        for (column, witness) in &self.columns.witnesses {
+            let cell = self.cell(Some(*column));
+            match witness {
+                _ if cell.is_empty() => {}
+                Witness::Word => testimony.hear(Standing::of(&cell), cell),
+                Witness::Flag(standing, name) => match yes_or_no(&cell) {
+                    Some(true) => testimony.hear(Some(*standing), name),
+                    Some(false) => {}
+                    // Taken for a date here, and the row is bad if it is none.
+                    None if *standing == Standing::DoNotMail && cell.contains(|c: char| c.is_ascii_digit()) => {
+                        testimony.dated_in = testimony.dated_in.or(Some(*column));
+                        testimony.hear(Some(*standing), name);
+                    }
+                    None => testimony.hear(None, cell),
+                },
+            }
+        }
+        testimony
+    }
+
+    /// Providers keep soft bounces and blocks in the same form as dead addresses, and only the reply tells them apart.
+    fn hear_reason<'a>(&'a self, reason: &Cow<'a, str>, testimony: &mut Testimony<'a>) {
+        let code = self.cell(self.columns.code);
+        if !code.is_empty() && !is_code(&code) {
+            testimony.hear(Standing::of(&code), code.clone());
+        }
+        if let Some(standing) = Standing::of(reason) {
+            return testimony.hear(Some(standing), reason.clone());
+        }
+        let is_reply = self.columns.code.is_some() || starts_with_code(reason);
+        let standing = match code.as_bytes().first().filter(|_| is_code(&code)) {
+            Some(b'2') => NOT_SUPPRESSED,
+            Some(b'4') => Standing::of_reply(Class::Soft),
+            // Mailgun's own codes, for an address that it had suppressed before.
+            Some(b'6') => Standing::DoNotMail,
+            Some(_) => Standing::of_reply(self.reader.judge_reply(&one_line(&format!("{code} {reason}"), 1000)).class),
+            None if reason.is_empty() => return,
+            None => match self.reader.judge_reply(text::clip(reason, 1000)) {
+                verdict if is_reply || verdict.reason == Reason::MailboxFull => Standing::of_reply(verdict.class),
+                _ => return,
+            },
+        };
+        // A reply can spare an address, but it does not speak in place of a column that could.
+        if standing != Standing::DoNotMail || self.columns.witnesses.is_empty() {
+            testimony.hear(Some(standing), code);
+        }
+    }
+
+    /// What a row of our own export says of where its suppression came from.
+    fn origin(&self) -> std::result::Result<Option<Origin>, String> {
+        let Some([_, _, reason, source, _, _, code, diagnostic, rule, remote_server, evidence, _]) = self.exported
+        else {
+            return Ok(None);
+        };
+        let Ok(source) = Source::from_str(&self.cell(source).to_lowercase()) else { return Ok(None) };
+        let text = |column: Option<usize>| {
+            column.map(|column| self.table.exported_cell(&self.row, column)).filter(|text| !text.trim().is_empty())
+        };
+        let evidence = Some(self.cell(evidence).to_lowercase()).filter(|name| !name.is_empty());
+        let evidence = evidence.map(|name| Evidence::deserialize(name.into_deserializer())).transpose();
+        let evidence = evidence.map_err(|error: serde::de::value::Error| format!("the evidence: {error}"))?;
+        let verdict = text(rule).zip(self.cell(reason).parse::<Reason>().ok()).map(|(rule, reason)| Verdict {
+            class: match source {
+                Source::SoftHistory => Class::Soft,
+                Source::Complaint => Class::Complaint,
+                _ => Class::Hard,
+            },
+            reason,
+            status: text(code),
+            diagnostic: text(diagnostic).unwrap_or_default(),
+            rule,
+            remote_server: text(remote_server),
+        });
+        Ok(Some(Origin { source, verdict, evidence }))
+    }
+}
+
+impl Iterator for SuppressionList {
+    type Item = Result<Meaning>;
+
+    fn next(&mut self) -> Option<Result<Meaning>> {
+        loop {
+            if let Err(error) = self.table.read(&mut self.row).map(|more| more.then_some(())).transpose()? {
+                return Some(Err(error));
+            }
+            if let Some(addresses) = self.table.addresses(&self.row) {
+                let meaning = addresses.and_then(|addresses| self.meaning(addresses).map_err(|why| self.row.bad(why)));
+                return Some(Ok(meaning.unwrap_or_else(Meaning::Bad)));
+            }
+        }
+    }
+}
