@@ -6,8 +6,10 @@ mod addresses;
 mod backup;
 mod classify;
 mod events;
+mod lists;
 mod options;
 mod output;
+mod reclassify;
 mod replay;
 mod retries;
 mod return_path;
@@ -79,8 +81,12 @@ enum Command {
     Events(events::Args),
     Approve(events::ApproveArgs),
     ReturnPath(return_path::Args),
+    Import(lists::import::Args),
+    Export(lists::ExportArgs),
+    Scrub(lists::scrub::Args),
     Classify(classify::Args),
     Replay(replay::Args),
+    Reclassify(reclassify::Args),
     Backup(backup::BackupArgs),
     Restore(backup::RestoreArgs),
 }
@@ -121,6 +127,9 @@ fn run(Cli { command, config, data, json, now }: Cli) -> anyhow::Result<ExitCode
         Command::Check(args) => return addresses::check(args, context),
         Command::Classify(args) => return classify(args, context),
         Command::Replay(args) => return replay::run(args, context),
+        Command::Import(args) => return lists::import::run(args, context),
+        Command::Scrub(args) => return lists::scrub::run(args, context),
+        Command::Export(args) => lists::export(args, context),
         Command::Serve(args) => serve::run(args, context),
         Command::Show(args) => show::run(args, context),
         Command::List(args) => addresses::list(args, context),
@@ -132,6 +141,7 @@ fn run(Cli { command, config, data, json, now }: Cli) -> anyhow::Result<ExitCode
         Command::Events(args) => events::run(args, context),
         Command::Approve(args) => events::approve(args, context),
         Command::ReturnPath(args) => return_path::run(args, context),
+        Command::Reclassify(args) => reclassify::run(args, context),
         Command::Backup(args) => backup::backup(args, context),
         Command::Restore(args) => backup::restore(args, context),
     }?;
