@@ -20,6 +20,15 @@ struct Finding<'a> {
     text: &'a str,
 }
 
+/// Where a text stands in the report.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Reply,
+    Passage,
+    StatusField,
+    Notice,
+}
+
 pub fn judge(rules: &Rules, delivery: &Delivery, parsed: &Parsed) -> Verdict {
     let case = Case::new(delivery, parsed);
     let verdict = |class, reason, rule: &str, text: &str| Verdict {
@@ -45,7 +54,9 @@ pub fn judge(rules: &Rules, delivery: &Delivery, parsed: &Parsed) -> Verdict {
     };
     match delivery.action {
         Some(Action::Delayed) => verdict(Class::Delayed, reason, rule, text),
-        _ if is_temporary && reason == Reason::Unknown => verdict(Class::Soft, Reason::TemporaryFailure, rule, text),
+        _ if (is_temporary && reason == Reason::Unknown) || (reason == Reason::Expired && case.quotes_deferral()) => {
+            verdict(Class::Soft, Reason::TemporaryFailure, rule, text)
+        }
         _ if is_temporary => verdict(Class::Soft, reason, rule, text),
         _ => verdict(reason.class(), reason, rule, text),
     }
@@ -69,8 +80,8 @@ struct Case<'a> {
 impl<'a> Case<'a> {
     fn new(delivery: &'a Delivery, parsed: &'a Parsed) -> Self {
         let shared = if parsed.deliveries.len() == 1 { parsed.shared_text.as_str() } else { "" };
-        let reply = Some(delivery.diagnostic.as_str())
-            .filter(|diagnostic| reply::has_words(diagnostic))
+        let reply = reply::quoted(&delivery.diagnostic)
+            .or(Some(delivery.diagnostic.as_str()).filter(|diagnostic| reply::has_words(diagnostic)))
             .or_else(|| reply::quoted(&delivery.passage))
             .or_else(|| reply::quoted(shared))
             .unwrap_or(&delivery.diagnostic);
@@ -96,74 +107,96 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// A server that answered 4xx was reachable and may have been greylisting, so the expiry is not the recipient's.
+    fn quotes_deferral(&self) -> bool {
+        let is_expiry = |status: Status| (status.subject, status.detail) == (4, 7);
+        self.code.is_some_and(|code| code < 500) && !self.reply_status.is_some_and(is_expiry)
+    }
+
     /// The deciding rule, and whether the reporting server gave up after retrying, which it does only on a deferral.
     fn hear(&self, rules: &'a Rules) -> (Option<Finding<'a>>, bool) {
         let Self { delivery, parsed, reply, .. } = *self;
-        let is_alone = parsed.deliveries.len() <= 1;
-        let (reply_words, passage_words) = (words(reply), words(&delivery.passage));
-        let stage = self.stage(&reply_words, &passage_words);
-        let quotes_reply = self.code.is_some() && reply::has_words(reply);
-        // The text, its words, its status, and whether it may suppress.
+        let stage = self.stage();
+        // Sendmail's "Service unavailable" is its own word for any failure, and no reply.
+        let quotes_reply =
+            self.code.is_some() && reply::has_words(reply) && !reply.ends_with("... Service unavailable");
         let texts = [
-            (reply, Some(reply_words), self.reply_status, true),
-            (&delivery.passage, Some(passage_words), None, !quotes_reply),
-            ("", None, delivery.status, !quotes_reply),
-            (&parsed.shared_text, None, None, !quotes_reply),
-            (if is_alone { &parsed.subject_cause } else { "" }, None, None, !quotes_reply),
+            (Source::Reply, reply),
+            (Source::Passage, if reply.len() == delivery.diagnostic.len() { "" } else { &delivery.diagnostic }),
+            (Source::Passage, &delivery.passage),
+            (Source::StatusField, ""),
+            (Source::Notice, &parsed.shared_text),
+            (Source::Notice, if parsed.deliveries.len() == 1 { &parsed.subject_cause } else { "" }),
         ];
         let (mut weak, mut has_expired) = (None, false);
-        for (text, row, status, may_suppress) in texts {
-            let status = status.or_else(|| Status::innermost(text).filter(|_| !quotes_reply));
+        for (source, text) in texts {
+            let status = match source {
+                Source::Reply => self.reply_status,
+                Source::StatusField => delivery.status,
+                _ => Status::innermost(text).filter(|_| !quotes_reply),
+            };
             if text.is_empty() && status.is_none() {
                 continue;
             }
-            let (row, lists_causes) = statements(row.unwrap_or_else(|| words(text)));
+            // The rest of the notice is boilerplate beside a reply that says anything at all.
+            if source == Source::Notice && quotes_reply && weak.is_some() {
+                break;
+            }
+            let (row, lists_causes) = statements(text);
+            let may_suppress = if source == Source::Reply {
+                !lists_causes
+            } else {
+                !(quotes_reply || lists_causes || has_bullets(text))
+            };
             let mut applying = rules.applying(&Evidence { text, words: &row, status, stage });
             has_expired |= applying.iter().any(|rule| rule.reason == Reason::Expired);
-            applying.retain(|rule| !rule.reason.class().suppresses() || (may_suppress && !lists_causes));
+            applying.retain(|rule| may_suppress || !rule.reason.class().suppresses());
             let text = if text.is_empty() { self.nearest_text() } else { text };
             match applying.first() {
                 Some(&rule) if rule.weak => weak = weak.or(Some(Finding { rule, text })),
                 Some(&rule) => return (Some(Finding { rule, text }), has_expired),
                 None => {}
             }
-            // The rest of the notice is boilerplate beside a reply that says anything at all.
-            if quotes_reply && weak.is_some() && std::ptr::eq(text, delivery.passage.as_str()) {
-                break;
-            }
         }
         (weak, has_expired)
     }
 
-    fn stage(&self, reply_words: &[Word], passage_words: &[Word]) -> Option<Stage> {
-        let is_alone = self.parsed.deliveries.len() == 1;
-        let in_shared_text = || {
-            self.parsed.shared_text.contains(">>>").then(|| reply::stage(&words(&self.parsed.shared_text))).flatten()
-        };
+    fn stage(&self) -> Option<Stage> {
         if self.is_about_sender() {
             return Some(Stage::BeforeRecipient);
         }
-        reply::stage(passage_words)
-            .or_else(|| reply::stage(reply_words))
-            .or_else(|| is_alone.then(in_shared_text).flatten())
+        let shared = self.parsed.shared_text.as_str();
+        let holds_reply =
+            self.parsed.deliveries.len() == 1 && self.code.is_some() && self.delivery.diagnostic.is_empty();
+        let texts = [
+            self.delivery.passage.as_str(),
+            &self.delivery.diagnostic,
+            if holds_reply || shared.contains(">>>") { shared } else { "" },
+        ];
+        texts.into_iter().find_map(reply::stage)
     }
 
-    /// Servers that check the sender late answer `RCPT TO` with "user unknown", naming the sender.
+    /// Servers that check the sender late answer `RCPT TO` with "does not exist", naming the sender or its domain.
     fn is_about_sender(&self) -> bool {
-        if !self.reply.contains('@') {
-            return false;
-        }
-        let reply = self.reply.to_lowercase();
         let report = &self.parsed.report;
-        let mut senders = report.original.sender.iter().chain(&report.provenance.return_paths);
-        let recipient = self.delivery.recipient.as_ref().map(|(address, _)| address);
-        senders.any(|sender| reply.contains(&sender.to_lowercase()))
-            && !recipient.into_iter().chain(&self.delivery.forwarded_to).any(|address| reply.contains(address.as_str()))
+        let recipients = self.delivery.recipient.iter().map(|(address, _)| address).chain(&self.delivery.forwarded_to);
+        let senders = report.original.sender.iter().chain(&report.provenance.return_paths);
+        let (mut names_sender, mut names_recipient) = (false, false);
+        for name in text::dotted_names(self.reply).take(20) {
+            let is = |address: &str| {
+                address.eq_ignore_ascii_case(name)
+                    || address.rsplit('@').next().is_some_and(|domain| domain.eq_ignore_ascii_case(name))
+            };
+            names_sender |= senders.clone().any(|sender| is(sender));
+            names_recipient |= recipients.clone().any(|recipient| is(recipient.as_str()));
+        }
+        names_sender && !names_recipient
     }
 }
 
 /// The words without advice and speculation, and whether they include a list of possible causes.
-fn statements(mut row: Vec<Word>) -> (Vec<Word>, bool) {
+fn statements(text: &str) -> (Vec<Word>, bool) {
+    let mut row = words(text);
     let (mut hedges, mut lists_causes) = (Vec::new(), false);
     Place::Cause.find(&row, |cue, start| match cue {
         Cue::Hedge => hedges.push(start),
@@ -173,7 +206,14 @@ fn statements(mut row: Vec<Word>) -> (Vec<Word>, bool) {
     row.retain(|&word| {
         is_hedged = word != Word::STOP && (is_hedged || hedges.binary_search(&index).is_ok());
         index += 1;
-        !is_hedged
+        !is_hedged || word == Word::LINK
     });
     (row, lists_causes)
+}
+
+/// In any language, a list in a notice is one of things that may have gone wrong.
+fn has_bullets(text: &str) -> bool {
+    let is_bullet =
+        |line: &&str| ["* ", "- ", "• ", "・", "1. ", "2. ", "1) ", "2) "].iter().any(|mark| line.starts_with(mark));
+    text.lines().map(str::trim_start).filter(is_bullet).filter(|line| !line.contains('@')).count() >= 2
 }

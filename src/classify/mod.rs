@@ -11,6 +11,7 @@ use std::collections::hash_map::Entry;
 
 pub use self::rule_file::BadRule;
 pub use self::rules::Rules;
+use crate::parse::text::dotted_names;
 use crate::parse::{self, Delivery, Parsed};
 use crate::report::{Class, FoundIn, Reason, Recipient, Report, Verdict};
 
@@ -36,12 +37,8 @@ impl Reader {
                 report.unaddressed.get_or_insert(verdict);
                 continue;
             };
-            let names_domain = || {
-                verdict
-                    .diagnostic
-                    .split(|c: char| !c.is_alphanumeric() && c != '.' && c != '-')
-                    .any(|word| word.trim_end_matches('.').eq_ignore_ascii_case(address.domain()))
-            };
+            let names_domain =
+                || dotted_names(&verdict.diagnostic).any(|name| name.eq_ignore_ascii_case(address.domain()));
             // A dead domain that is named takes every address in it along, so there is nothing left to guess.
             if found_in == FoundIn::Guess && verdict.reason == Reason::NoSuchDomain && names_domain() {
                 found_in = FoundIn::Text;

@@ -6,7 +6,8 @@
 use super::cues::Cue;
 use super::feedback::named_in;
 use super::mentions::{Failed, Parties, failed_recipients};
-use super::{Action, Delivery, Message};
+use super::text::clip;
+use super::{Action, Delivery, LONGEST_PASSAGE, Message};
 use crate::address::Address;
 use crate::report::{FoundIn, Limit};
 
@@ -20,7 +21,10 @@ pub fn deliveries(message: &Message, mut from_fields: Vec<Delivery>) -> Result<V
         // Fields without an address can be matched to a name only when there is no choice.
         let fields = from_fields.pop().filter(|_| from_fields.is_empty() && named.len() <= 1).unwrap_or_default();
         if named.is_empty() {
-            vec![Delivery { recipient: only_addressee(message), ..fields }]
+            vec![Delivery {
+                recipient: only_addressee(message).or_else(|| screen_name(message)).or_else(|| author(message)),
+                ..fields
+            }]
         } else {
             let about = |(failed, found_in): (Failed, _)| Delivery {
                 recipient: Some((failed.address, found_in)),
@@ -37,7 +41,10 @@ pub fn deliveries(message: &Message, mut from_fields: Vec<Delivery>) -> Result<V
 }
 
 fn named_elsewhere(message: &Message) -> Result<Vec<(Failed, FoundIn)>, Limit> {
-    let mut senders = [message.headers.addresses("From"), message.headers.addresses("To")].concat();
+    let mut senders = message.headers.addresses("To");
+    if message.looks_like_notice() {
+        senders.extend(message.headers.addresses("From"));
+    }
     senders.extend(named_in(message.returned, "Return-Path").into_iter().chain(message.original_sender.clone()));
     let message_id = message.returned.id("Message-ID");
     let parties = Parties { senders: &senders, addressees: &message.addressees, message_id: message_id.as_deref() };
@@ -46,12 +53,11 @@ fn named_elsewhere(message: &Message) -> Result<Vec<(Failed, FoundIn)>, Limit> {
     if in_header.is_empty() {
         // An address that merely occurs is a worse guess than the one that the message was sent to.
         in_text.retain(|failed| !failed.is_guess || message.addressees.len() != 1);
-        let found_in = |failed: &Failed| if failed.is_guess { FoundIn::Guess } else { FoundIn::Text };
-        return Ok(in_text
-            .into_iter()
-            .map(|failed| (found_in(&failed), failed))
-            .map(|(at, failed)| (failed, at))
-            .collect());
+        let with_source = |failed: Failed| {
+            let found_in = if failed.is_guess { FoundIn::Guess } else { FoundIn::Text };
+            (failed, found_in)
+        };
+        return Ok(in_text.into_iter().map(with_source).collect());
     }
     let with_origin = |address: Address| {
         let forwarder = in_text.iter().position(|failed| failed.forwarded_to.as_ref() == Some(&address));
@@ -61,23 +67,41 @@ fn named_elsewhere(message: &Message) -> Result<Vec<(Failed, FoundIn)>, Limit> {
     Ok(in_header.into_iter().map(with_origin).collect())
 }
 
-/// The addressee whose local part the notice names, or else the only one as a guess.
+/// The returned message's only addressee: a guess, unless the notice names its local part.
 fn only_addressee(message: &Message) -> Option<(Address, FoundIn)> {
-    let notice = super::text::clip(&message.notice, super::LONGEST_PASSAGE);
-    // Servers set a local name off, which keeps one such as `info` or `mail` from being seen in a sentence.
-    let is_named = |address: &&Address| {
-        [("<", ">"), ("\"", "\""), ("'", "'"), ("(", ")"), (" ", "..."), (": ", "\n"), (" ", "\n"), ("\n", "\n")]
-            .iter()
-            .any(|(open, close)| {
-                let name = address.local_part();
-                (*open != " " || *close != "\n" || name.len() > 7 || notice.contains(&format!("  {name}\n")))
-                    && notice.contains(&format!("{open}{name}{close}"))
-            })
-    };
-    match message.addressees.as_slice() {
-        [only] => Some((only.clone(), if is_named(&only) { FoundIn::Text } else { FoundIn::Guess })),
+    let notice = clip(&message.notice, LONGEST_PASSAGE).to_lowercase();
+    let is_named = |address: &&Address| names_local_part(&notice, address.local_part());
+    let named: Vec<_> = message.addressees.iter().filter(is_named).collect();
+    match (named.as_slice(), message.addressees.as_slice()) {
+        ([only], _) => Some(((*only).clone(), FoundIn::Text)),
+        (_, [only]) => Some((only.clone(), FoundIn::Guess)),
         _ => None,
     }
+}
+
+/// A refusal sent as an automatic reply comes from the address that refused.
+fn author(message: &Message) -> Option<(Address, FoundIn)> {
+    let is_reply = !message.looks_like_notice() && message.parts.delivery_status.is_empty();
+    Some((message.headers.addresses("From").into_iter().next().filter(|_| is_reply)?, FoundIn::Guess))
+}
+
+/// AOL and its like list a bare name, of their own domain, under the sentence that reports the failure.
+fn screen_name(message: &Message) -> Option<(Address, FoundIn)> {
+    let (introduction, name) = message.notice.trim_end().rsplit_once(":\n")?;
+    let from = message.headers.addresses("From").into_iter().next().filter(|_| introduction.contains("recipient"))?;
+    Some((format!("{}@{}", name.trim(), from.domain()).parse().ok()?, FoundIn::Guess))
+}
+
+/// Servers set a local name off from their words, which tells it from an `info` or a `mail` in a sentence.
+fn names_local_part(notice: &str, name: &str) -> bool {
+    notice.match_indices(name).any(|(start, _)| {
+        let (before, after) = (&notice[..start], &notice[start + name.len()..]);
+        let ends = after.starts_with(['>', '"', '\'', ')', '\n', '\t'])
+            || [" (", "...", "  "].iter().any(|end| after.starts_with(end));
+        let is_set_off = before.ends_with(['<', '"', '\'', '(', '\t'])
+            || [": ", "  ", "user "].iter().any(|open| before.ends_with(open));
+        (ends && is_set_off) || (before.ends_with(' ') && after.starts_with("..."))
+    })
 }
 
 fn action(message: &Message, delivery: &Delivery) -> Action {

@@ -27,6 +27,7 @@ pub enum Cue {
     Receipt,
     Challenge,
     Complaint,
+    Personal,
     Dmarc,
     ReturnedMessage,
     Recipient,
@@ -85,8 +86,12 @@ impl Cues {
 
 impl Place {
     pub fn cues(self, text: &str) -> Cues {
+        self.cues_in(&words(text))
+    }
+
+    pub fn cues_in(self, row: &[Word]) -> Cues {
         let mut cues = Cues::default();
-        self.find(&words(text), |cue, _| cues.0 |= 1 << cue as u32);
+        self.find(row, |cue, _| cues.0 |= 1 << cue as u32);
         cues
     }
 

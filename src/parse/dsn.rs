@@ -70,14 +70,16 @@ pub fn fields(text: &str) -> impl Iterator<Item = (&str, &str, bool)> {
 pub fn read(text: &str) -> Result<DeliveryStatus, Limit> {
     let mut report = DeliveryStatus::default();
     let mut groups: Vec<Group> = Vec::new();
-    for (name, value, after_blank) in fields(text) {
+    let mut fields = fields(text).peekable();
+    while let Some((name, value, after_blank)) = fields.next() {
         if name.eq_ignore_ascii_case("Reporting-MTA") && report.reporting_server.is_none() {
             report.reporting_server = server_name(value);
         } else if name.eq_ignore_ascii_case("Original-Envelope-Id") {
             report.envelope_id = text::field(value);
         }
         let Some(&(_, field)) = FIELDS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known)) else { continue };
-        if groups.last().is_none_or(|group| group.is_over(field, after_blank)) {
+        let before_final = fields.peek().is_some_and(|(name, ..)| name.eq_ignore_ascii_case("Final-Recipient"));
+        if groups.last().is_none_or(|group| group.is_over(field, after_blank, before_final)) {
             groups.push(Group::default());
         }
         if groups.len() > Limit::Recipients.most() {
@@ -107,11 +109,13 @@ impl Group<'_> {
     }
 
     /// Whether `next` is about another recipient. Blank lines alone do not tell: some servers set none, some many.
-    fn is_over(&self, next: Field, after_blank: bool) -> bool {
+    fn is_over(&self, next: Field, after_blank: bool, before_final: bool) -> bool {
         let is_repeated = self.get(next).is_some();
         match next {
             Field::FinalRecipient => is_repeated,
-            Field::OriginalRecipient => is_repeated || (self.names_recipient() && self.has_outcome() && after_blank),
+            Field::OriginalRecipient => {
+                is_repeated || (self.names_recipient() && self.has_outcome() && (after_blank || before_final))
+            }
             _ => is_repeated && (after_blank || next == Field::Action),
         }
     }

@@ -29,9 +29,14 @@ impl Message<'_> {
         let is_titled_so = subject.has(Cue::Bounce) || subject.has(Cue::Delay);
         if self.looks_like_notice() && !subject.has(Cue::AutoReply) {
             let is_machine_made = self.is_from_mail_system || self.is_automatic();
-            return tells_outcome || (is_titled_so && (is_machine_made || quotes_refusal()));
+            if is_machine_made {
+                return tells_outcome || is_titled_so;
+            }
+            return !notice.has(Cue::Personal) && (tells_outcome || quotes_refusal());
         }
-        self.is_automatic() && notice.has(Cue::Failure) && !notice.has(Cue::AutoReply) && !subject.has(Cue::Forwarded)
+        // Some providers refuse mail with a line sent in the recipient's own name.
+        let is_from_person = notice.has(Cue::AutoReply) || notice.has(Cue::Personal) || subject.has(Cue::Forwarded);
+        self.is_automatic() && notice.has(Cue::Failure) && !is_from_person
     }
 
     /// The kind of a message that reports on nobody.

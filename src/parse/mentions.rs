@@ -6,8 +6,9 @@
 use std::collections::HashSet;
 
 use super::addresses::find_all;
-use super::cues::{Cue, Place};
+use super::cues::{Cue, Cues, Place};
 use super::text::{clip, is_one_of};
+use super::words::{Word, words};
 use crate::address::Address;
 use crate::report::Limit;
 use crate::status::refusal_codes;
@@ -64,48 +65,81 @@ pub fn failed_recipients(notice: &str, parties: &Parties) -> Result<Vec<Failed>,
     for line in notice.split_inclusive('\n') {
         entry.advance(line);
         for (range, address) in find_all(line) {
-            let start = notice.ceil_char_boundary((offset + range.start).saturating_sub(INTRODUCTION));
-            let cues = Place::BeforeAddress.cues(&format!(
-                "{} a@b",
-                notice[start..offset + range.start]
-                    .trim_end_matches(|c: char| c.is_whitespace() || "<\"'.".contains(c))
-            ));
-            let before = &line[..range.start];
-            let opens_line = before.len() < INTRODUCTION && opens_line(before);
+            let cues = introduction(&notice[..offset + range.start]);
+            let mention = Mention { address, before: &line[..range.start], after: &line[range.end..], cues };
             if cues.has(Cue::Origin) {
-                let target = mentions.pop_if(|_| entry.has_address).map(|(_, target)| target.address);
-                mentions.push((Rank::Named, Failed { address, forwarded_to: target, is_guess: false }));
-                entry.has_address = false;
-                continue;
+                let target = mentions
+                    .pop_if(|_| entry.has_address)
+                    .map(|(_, target)| target.forwarded_to.unwrap_or(target.address));
+                mentions
+                    .push((Rank::Named, Failed { address: mention.address, forwarded_to: target, is_guess: false }));
+                entry.has_address = true;
+            } else if let Some(rank) = mention.rank(&entry, parties) {
+                if rank == Rank::Named {
+                    entry.open(line);
+                }
+                mentions.push((
+                    rank,
+                    Failed { address: mention.address, forwarded_to: None, is_guess: rank == Rank::Incidental },
+                ));
             }
-            let is_addressee = parties.addressees.contains(&address);
-            let is_role = is_one_of(address.local_part(), ROLE_ACCOUNTS);
-            let is_message_id = parties.message_id.is_some_and(|id| id.eq_ignore_ascii_case(address.as_str()));
-            if cues.has(Cue::Bystander) || is_message_id || (parties.senders.contains(&address) && !is_addressee) {
-                continue;
-            }
-            let is_quoted = entry.quotes_reply
-                || refusal_codes(clip(before, 1000)).next().is_some()
-                || before.trim_start().starts_with(">>> RCPT");
-            let rank = match () {
-                () if is_role && !is_addressee && !(opens_line && line[range.end..].starts_with(">:")) => continue,
-                () if opens_line && !entry.is_continued => Rank::Named,
-                () if cues.has(Cue::Recipient) && !is_quoted && !entry.is_continued => Rank::Named,
-                () if is_quoted || cues.has(Cue::Recipient) => Rank::Quoted,
-                () if is_addressee => Rank::Addressed,
-                () => Rank::Incidental,
-            };
-            if rank == Rank::Named {
-                entry.open(line);
-            } else if entry.has_address {
-                continue;
-            }
-            mentions.push((rank, Failed { address, forwarded_to: None, is_guess: rank == Rank::Incidental }));
         }
         entry.quotes_reply |= entry.has_address && refusal_codes(line).next().is_some();
         offset += line.len();
     }
     best_ranked(mentions)
+}
+
+/// The cues in the words that lead up to an address.
+fn introduction(before: &str) -> Cues {
+    let near = &before[before.ceil_char_boundary(before.len().saturating_sub(INTRODUCTION))..];
+    let mut row = words(near);
+    row.pop();
+    row.push(Word::HERE);
+    Place::BeforeAddress.cues_in(&row)
+}
+
+/// An address, with the rest of its line.
+struct Mention<'a> {
+    address: Address,
+    before: &'a str,
+    after: &'a str,
+    cues: Cues,
+}
+
+impl Mention<'_> {
+    /// None for an address that is certainly not a further recipient.
+    fn rank(&self, entry: &Entry, parties: &Parties) -> Option<Rank> {
+        let Self { address, before, after, cues } = self;
+        let opens_line = before.len() < INTRODUCTION && opens_line(before);
+        let is_addressee = parties.addressees.contains(address);
+        let is_message_id = parties.message_id.is_some_and(|id| id.eq_ignore_ascii_case(address.as_str()));
+        let is_insider = parties.senders.contains(address) || is_one_of(address.local_part(), ROLE_ACCOUNTS);
+        // Mail to a postmaster, or to oneself, can fail too.
+        let heads_paragraph = opens_line && after.trim_start_matches('>').trim_end() == ":";
+        if cues.has(Cue::Bystander) || is_message_id || (is_insider && !is_addressee && !heads_paragraph) {
+            return None;
+        }
+        let is_quoted =
+            entry.quotes_reply || before.contains("<<<") || refusal_codes(clip(before, 1000)).next().is_some();
+        let is_command = ["RCPT", "rcpt"].iter().any(|command| clip(before, 1000).contains(command));
+        let is_introduced = cues.has(Cue::Recipient);
+        // A list goes on after a comma, and may give a name before each address.
+        let continues_list =
+            entry.has_address && !is_quoted && before.trim_end_matches([' ', '<']).ends_with([',', ';']);
+        let is_listed_by_name = entry.is_list && !is_quoted && before.ends_with(['<', '(']) && after.trim().len() <= 2;
+        let is_named =
+            opens_line || continues_list || is_listed_by_name || (is_introduced && !is_quoted && !is_command);
+        if is_named && !entry.is_continued {
+            Some(Rank::Named)
+        } else if entry.has_address {
+            None
+        } else if is_quoted || is_introduced {
+            Some(Rank::Quoted)
+        } else {
+            Some(if is_addressee { Rank::Addressed } else { Rank::Incidental })
+        }
+    }
 }
 
 fn best_ranked(mentions: Vec<(Rank, Failed)>) -> Result<Vec<Failed>, Limit> {
@@ -138,6 +172,9 @@ struct Entry {
     has_address: bool,
     is_continued: bool,
     quotes_reply: bool,
+    /// The last line named a recipient, so this one may name the next.
+    is_list: bool,
+    lines: usize,
 }
 
 impl Entry {
@@ -145,6 +182,8 @@ impl Entry {
         if line.trim().is_empty() {
             *self = Self::default();
         }
+        self.lines += 1;
+        self.is_list = self.has_address && self.lines == 1;
         self.is_continued = self.indent.is_some_and(|outer| indent(line) > outer);
     }
 

@@ -6,61 +6,125 @@
 use std::collections::HashMap;
 
 use super::addresses::find_all;
+use super::cues::{Cue, Place};
 use super::text::clip;
-use super::{Delivery, LONGEST_PASSAGE};
+use super::{Action, Delivery, LONGEST_PASSAGE};
+use crate::address::Address;
 
 /// Adds to each delivery's passage, and returns the text that is about nobody in particular.
 pub fn divide(notice: &str, deliveries: &mut [Delivery]) -> String {
     let mut owners = HashMap::new();
     for (index, delivery) in deliveries.iter().enumerate() {
-        let address = delivery.recipient.as_ref().map(|(address, _)| address);
-        // The target comes second, since several targets can share the address that was written to.
-        for address in address.into_iter().chain(&delivery.forwarded_to) {
+        for address in delivery.recipient.iter().map(|(address, _)| address).chain(&delivery.forwarded_to) {
             owners.entry(address.clone()).or_insert(index);
         }
     }
-    let (mut shared, mut transcript) = (String::new(), String::new());
-    // Recipients listed one under the other, with no words of their own, share what follows.
-    let (mut current, mut is_bare_list): (Vec<usize>, _) = (Vec::new(), false);
-    let mut is_in_rcpt = false;
-    for line in notice.split_inclusive('\n') {
+    let mut division = Division { deliveries, ..Division::default() };
+    for paragraph in notice.split_inclusive("\n\n") {
+        let lines: Vec<_> =
+            paragraph.split_inclusive('\n').map(|line| (line, Naming::in_line(line, &owners))).collect();
+        // Lotus Notes gives the cause first, and the address under it.
+        if let [cause @ .., (_, Some(naming)), ("\n", _)] = lines.as_slice()
+            && naming.is_bare
+            && cause.iter().all(|(line, naming)| naming.is_none() && !line.trim_end().ends_with(':'))
+            && !cause.is_empty()
+        {
+            division.current = vec![naming.owner];
+        }
+        lines.into_iter().for_each(|(line, naming)| division.assign(line, naming));
+    }
+    push(&mut division.shared, &division.transcript);
+    division.shared
+}
+
+/// A line's mention of a recipient.
+#[derive(Clone, Copy)]
+struct Naming {
+    owner: usize,
+    /// The line says nothing else.
+    is_bare: bool,
+}
+
+impl Naming {
+    fn in_line(line: &str, owners: &HashMap<Address, usize>) -> Option<Self> {
+        const BRACKETS_AND_BULLET: usize = 4;
+        find_all(line).find_map(|(range, address)| {
+            Some(Self {
+                owner: *owners.get(&address)?,
+                is_bare: line.trim().len() <= range.len() + BRACKETS_AND_BULLET,
+            })
+        })
+    }
+}
+
+#[derive(Default)]
+struct Division<'a> {
+    deliveries: &'a mut [Delivery],
+    shared: String,
+    /// Commands and replies whose recipient is yet to be named.
+    transcript: String,
+    /// Whom the next line is about. Recipients listed one under the other share what follows.
+    current: Vec<usize>,
+    is_in_bare_list: bool,
+    is_after_rcpt: bool,
+    is_under_delay_heading: bool,
+}
+
+impl Division<'_> {
+    fn assign(&mut self, line: &str, naming: Option<Naming>) {
         let content = line.trim();
-        let named = find_all(line).find_map(|(range, address)| Some((*owners.get(&address)?, range.len())));
         let is_command = content.starts_with(">>> ") || content.starts_with("... while talking");
         if is_command {
-            is_in_rcpt = named.is_some();
+            self.is_after_rcpt = naming.is_some();
         }
-        if let Some((index, length)) = named {
-            let is_bare = content.len() <= length + 4;
-            if !(is_bare && is_bare_list) {
-                current.clear();
-            }
-            if !current.contains(&index) {
-                current.push(index);
-            }
-            is_bare_list = is_bare;
-            push(&mut deliveries[index].passage, &std::mem::take(&mut transcript));
-            push(&mut deliveries[index].passage, line);
-            continue;
+        if let Some(naming) = naming {
+            return self.assign_named(line, naming);
         }
-        is_bare_list &= content.is_empty();
-        if (is_command || content.starts_with("<<<")) && !is_in_rcpt {
-            current.clear();
-            push(&mut transcript, line);
-            continue;
+        self.is_in_bare_list &= content.is_empty();
+        let is_unowned_exchange = (is_command || content.starts_with("<<<")) && !self.is_after_rcpt;
+        if is_heading(content) {
+            self.is_under_delay_heading = self.deliveries.len() > 1 && Place::Notice.cues(content).has(Cue::Delay);
         }
-        if is_heading(content) || opens_with_other_host(content, &current, deliveries) {
-            current.clear();
+        if is_unowned_exchange || is_heading(content) || opens_with_other_host(content, &self.current, self.deliveries)
+        {
+            self.current.clear();
         }
-        if current.is_empty() && transcript.is_empty() {
-            push(&mut shared, line);
-        } else if current.is_empty() {
-            push(&mut transcript, line);
+        if self.current.is_empty() {
+            push(
+                if is_unowned_exchange || !self.transcript.is_empty() {
+                    &mut self.transcript
+                } else {
+                    &mut self.shared
+                },
+                line,
+            );
         }
-        current.iter().for_each(|&index| push(&mut deliveries[index].passage, line));
+        self.current.iter().for_each(|&owner| push(&mut self.deliveries[owner].passage, line));
+        // Keeps a long list above a long text from costing their product.
+        if self
+            .current
+            .first()
+            .is_some_and(|&owner| self.deliveries[owner].passage.len() + line.len() >= LONGEST_PASSAGE)
+        {
+            self.current.truncate(1);
+        }
     }
-    push(&mut shared, &transcript);
-    shared
+
+    fn assign_named(&mut self, line: &str, Naming { owner, is_bare }: Naming) {
+        if !(is_bare && self.is_in_bare_list) {
+            self.current.clear();
+        }
+        if !self.current.contains(&owner) {
+            self.current.push(owner);
+        }
+        self.is_in_bare_list = is_bare;
+        let delivery = &mut self.deliveries[owner];
+        if self.is_under_delay_heading && delivery.status.is_none() {
+            delivery.action = Some(Action::Delayed);
+        }
+        push(&mut delivery.passage, &std::mem::take(&mut self.transcript));
+        push(&mut delivery.passage, line);
+    }
 }
 
 fn is_heading(line: &str) -> bool {

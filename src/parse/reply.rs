@@ -2,7 +2,7 @@
 
 use super::cues::{Cue, Place};
 use super::text;
-use super::words::Word;
+
 use crate::status::refusal_codes;
 
 /// How far the SMTP conversation had come.
@@ -16,9 +16,8 @@ pub enum Stage {
     Message,
 }
 
-pub fn stage(row: &[Word]) -> Option<Stage> {
-    let mut found = Vec::new();
-    Place::Command.find(row, |cue, _| found.push(cue));
+pub fn stage(text: &str) -> Option<Stage> {
+    let cues = Place::Command.cues(text);
     // A transcript shows the commands that succeeded, too.
     [
         (Cue::AtRecipient, Stage::Recipient),
@@ -26,15 +25,14 @@ pub fn stage(row: &[Word]) -> Option<Stage> {
         (Cue::BeforeRecipient, Stage::BeforeRecipient),
     ]
     .into_iter()
-    .find_map(|(cue, stage)| found.contains(&cue).then_some(stage))
+    .find_map(|(cue, stage)| cues.has(cue).then_some(stage))
 }
 
 /// The last refusal that `passage` quotes, from its code to the end of its paragraph.
 pub fn quoted(passage: &str) -> Option<&str> {
     in_transcript(passage).or_else(|| {
-        let mut paragraphs = passage.rsplit("\n\n");
         let replies =
-            paragraphs.by_ref().filter_map(|paragraph| Some(&paragraph[refusal_codes(paragraph).next()?.0..]));
+            passage.rsplit("\n\n").filter_map(|paragraph| Some(&paragraph[refusal_codes(paragraph).next()?.0..]));
         replies.map(str::trim).find(|reply| has_words(reply))
     })
 }

@@ -106,7 +106,8 @@ fn announces_returned_message(line: &str, after: &str) -> bool {
     let is_ruled = ["--", "==", "**", "__", "|-", "- -"].iter().any(|rule| line.starts_with(rule));
     let before_header =
         || header_name(clip(after, 200).trim_start_matches([' ', '\t', '\r', '\n', '>'])).is_some_and(is_quoted_header);
-    let is_short_heading = line.len() < 70 && line.ends_with(':');
+    let is_short_heading =
+        line.len() < 70 && (line.ends_with(':') || line.ends_with("follows.") || line.ends_with("follow."));
     line.len() < 200
         && (is_ruled || is_short_heading || before_header())
         && Place::Heading.cues(line).has(Cue::ReturnedMessage)

@@ -103,3 +103,9 @@ pub fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a
 pub fn is_one_of(name: &str, names: &[&str]) -> bool {
     names.iter().any(|known| name.eq_ignore_ascii_case(known))
 }
+
+/// The addresses and host names in `text`, among other words with a dot inside.
+pub fn dotted_names(text: &str) -> impl Iterator<Item = &str> {
+    let names = text.split(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '-' | '_' | '+' | '=' | '@'));
+    names.map(|name| name.trim_end_matches('.')).filter(|name| name.contains('.'))
+}

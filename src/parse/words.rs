@@ -10,10 +10,12 @@ pub struct Word(pub(super) u128);
 
 impl Word {
     pub const STOP: Self = Self::spelled(".");
+    /// Stands for the address whose introduction is being read.
+    pub const HERE: Self = Self::spelled("<here>");
     const ADDRESS: Self = Self::spelled("<address>");
     const HOST: Self = Self::spelled("<host>");
     const IP: Self = Self::spelled("<ip>");
-    const LINK: Self = Self::spelled("<link>");
+    pub const LINK: Self = Self::spelled("<link>");
     const NUMBER: Self = Self::spelled("<number>");
     /// The `>>>` before a command in a transcript.
     const SENT: Self = Self::spelled("<sent>");
@@ -29,7 +31,7 @@ impl Word {
 
     /// The stop or placeholder that a phrase writes as `name`.
     pub(super) fn placeholder(name: &str) -> Option<Self> {
-        let all = [Self::STOP, Self::ADDRESS, Self::HOST, Self::IP, Self::LINK, Self::NUMBER, Self::SENT];
+        let all = [Self::STOP, Self::HERE, Self::ADDRESS, Self::HOST, Self::IP, Self::LINK, Self::NUMBER, Self::SENT];
         Some(Self::spelled(name)).filter(|word| all.contains(word))
     }
 }
