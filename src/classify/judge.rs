@@ -4,6 +4,8 @@
 //! words about the recipient, the `Status` field, the rest of the notice, the subject. The first to give a cause
 //! decides. Reporting servers invent causes, so once a reply is quoted nothing else may suppress.
 
+use std::cell::LazyCell;
+
 use super::rules::{Evidence, Rule, Rules};
 use crate::parse::cues::{Cue, Place};
 use crate::parse::reply::{self, Stage};
@@ -116,7 +118,7 @@ impl<'a> Case<'a> {
     /// The deciding rule, and whether the reporting server gave up after retrying, which it does only on a deferral.
     fn hear(&self, rules: &'a Rules) -> (Option<Finding<'a>>, bool) {
         let Self { delivery, parsed, reply, .. } = *self;
-        let stage = self.stage();
+        let stage = LazyCell::new(|| self.stage());
         // Sendmail's "Service unavailable" is its own word for any failure, and no reply.
         let quotes_reply =
             self.code.is_some() && reply::has_words(reply) && !reply.ends_with("... Service unavailable");
@@ -148,11 +150,13 @@ impl<'a> Case<'a> {
             } else {
                 !(quotes_reply || lists_causes || has_bullets(text))
             };
-            let mut applying = rules.applying(&Evidence { text, words: &row, status, stage });
-            has_expired |= applying.iter().any(|rule| rule.reason == Reason::Expired);
-            applying.retain(|rule| may_suppress || !rule.reason.class().suppresses());
+            let (candidates, evidence) = (rules.candidates(&row), Evidence { text, status, stage: &|| *stage });
+            has_expired |= candidates.iter().any(|rule| rule.reason == Reason::Expired && rule.holds(&evidence));
             let text = if text.is_empty() { self.nearest_text() } else { text };
-            match applying.first() {
+            match candidates
+                .iter()
+                .find(|rule| (may_suppress || !rule.reason.class().suppresses()) && rule.holds(&evidence))
+            {
                 Some(&rule) if rule.weak => weak = weak.or(Some(Finding { rule, text })),
                 Some(&rule) => return (Some(Finding { rule, text }), has_expired),
                 None => {}

@@ -48,9 +48,10 @@ pub(super) struct Rule {
 /// One text of a report, as rules see it.
 pub(super) struct Evidence<'a> {
     pub text: &'a str,
-    pub words: &'a [Word],
+
     pub status: Option<Status>,
-    pub stage: Option<Stage>,
+    /// Worked out only if a rule asks.
+    pub stage: &'a dyn Fn() -> Option<Stage>,
 }
 
 impl Default for Rules {
@@ -140,29 +141,26 @@ impl Rules {
         )
     }
 
-    /// The rules that apply, in their order of precedence.
-    pub(super) fn applying(&self, evidence: &Evidence) -> Vec<&Rule> {
+    /// The rules whose phrases allow them for these words, in their order of precedence.
+    pub(super) fn candidates(&self, words: &[Word]) -> Vec<&Rule> {
         let mut effects = vec![Effect::Absent; self.rules.len()];
-        self.phrases.find(evidence.words, |(rule, effect), _| effects[rule] = effects[rule].max(effect));
-        self.rules
-            .iter()
-            .zip(effects)
-            .filter(|&(rule, effect)| rule.applies(effect, evidence))
-            .map(|(rule, _)| rule)
-            .collect()
+        self.phrases.find(words, |(rule, effect), _| effects[rule] = effects[rule].max(effect));
+        let is_allowed =
+            |rule: &Rule, effect| effect == if rule.has_phrases { Effect::Supports } else { Effect::Absent };
+        self.rules.iter().zip(effects).filter_map(|(rule, effect)| is_allowed(rule, effect).then_some(rule)).collect()
     }
 }
 
 impl Rule {
-    fn applies(&self, phrases: Effect, evidence: &Evidence) -> bool {
+    /// Whether the conditions other than phrases hold.
+    pub fn holds(&self, evidence: &Evidence) -> bool {
         let has_status = |status: Status| {
             self.statuses.iter().any(|&(subject, detail)| {
                 subject == status.subject && detail.is_none_or(|detail| detail == status.detail)
             })
         };
-        phrases == if self.has_phrases { Effect::Supports } else { Effect::Absent }
-            && (self.statuses.is_empty() || evidence.status.is_some_and(has_status))
-            && (self.stage.is_none() || self.stage == evidence.stage)
+        (self.statuses.is_empty() || evidence.status.is_some_and(has_status))
+            && (self.stage.is_none() || self.stage == (evidence.stage)())
             && self.pattern.as_ref().is_none_or(|(source, compiled)| {
                 compiled
                     .get_or_init(|| compile(source).ok())

@@ -105,23 +105,17 @@ fn names_local_part(notice: &str, name: &str) -> bool {
 }
 
 fn action(message: &Message, delivery: &Delivery) -> Action {
-    let (subject, notice) = (message.subject_cues, message.notice_cues);
-    let is_warning = subject.has(Cue::Delay) || notice.has(Cue::OnlyAWarning);
-    let gave_up = notice.has(Cue::GaveUp);
+    let (subject, notice) = (message.subject_cues, |cue| message.notice_cues().has(cue));
+    let is_warning = || subject.has(Cue::Delay) || notice(Cue::OnlyAWarning);
+    let may_be_pending =
+        delivery.status.is_none_or(|status| status.is_temporary() || (status.is_generic() && subject.has(Cue::Delay)));
     match delivery.action {
         // Some servers write `failed` for an attempt, and say only in words that they will try again.
-        Some(Action::Failed)
-            if is_warning
-                && !gave_up
-                && delivery.status.is_none_or(|status| status.is_temporary() || status.is_generic()) =>
-        {
-            Action::Delayed
-        }
+        Some(Action::Failed) if may_be_pending && is_warning() && !notice(Cue::GaveUp) => Action::Delayed,
         Some(action) => action,
-        None if is_warning || (notice.has(Cue::Delay) && !gave_up) => Action::Delayed,
-        None if (subject.has(Cue::Success) || notice.has(Cue::Success))
-            && !notice.has(Cue::Failure)
-            && !subject.has(Cue::Bounce) =>
+        None if is_warning() || (notice(Cue::Delay) && !notice(Cue::GaveUp)) => Action::Delayed,
+        None if (subject.has(Cue::Success) || (notice(Cue::Success) && !subject.has(Cue::Bounce)))
+            && !notice(Cue::Failure) =>
         {
             Action::Delivered
         }

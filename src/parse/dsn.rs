@@ -89,8 +89,8 @@ pub fn read(text: &str) -> Result<DeliveryStatus, Limit> {
             group.0[field as usize].get_or_insert(value);
         }
     }
-    let any_named = groups.iter().any(Group::names_recipient);
-    groups.retain(|group| if any_named { group.names_recipient() } else { group.has_outcome() });
+    // A name with nothing after it may have been cut short, and be somebody else's.
+    groups.retain(|group| group.has_outcome() || group.get(Field::Diagnostic).is_some());
     report.deliveries = groups.iter().map(Group::delivery).collect();
     Ok(report)
 }

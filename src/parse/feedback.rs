@@ -33,7 +33,7 @@ fn read_fields(fields: &str, message: &Message) -> (Kind, Vec<Delivery>) {
     // Some DMARC failure reports call themselves abuse.
     let is_about_authentication = values(&["Auth-Failure", "Identity-Alignment", "DKIM-Failure"]).next().is_some()
         || message.subject_cues.has(Cue::Dmarc)
-        || message.notice_cues.has(Cue::Dmarc);
+        || message.notice_cues().has(Cue::Dmarc);
     let reason = match feedback_type.as_str() {
         "auth-failure" | "dkim" => return (Kind::DmarcReport, Vec::new()),
         _ if is_about_authentication => return (Kind::DmarcReport, Vec::new()),

@@ -12,6 +12,7 @@ use crate::time::Time;
 
 /// Later fields are skipped. Servers add theirs at the top, so padding cannot hide a trace header.
 const MOST_FIELDS: usize = 1000;
+const MOST_ADDRESS_FIELDS: usize = 50;
 const LONGEST_VALUE: usize = 64 * 1024;
 const LONGEST_MESSAGE_ID: usize = 998;
 
@@ -92,7 +93,7 @@ impl<'a> Headers<'a> {
     /// The well-formed addresses in every field of this name.
     pub fn addresses(&self, name: &str) -> Vec<Address> {
         let mut addresses = Vec::new();
-        for value in self.all(name) {
+        for value in self.all(name).take(MOST_ADDRESS_FIELDS) {
             let room = Limit::Recipients.most().saturating_sub(addresses.len());
             let value = terminated(value);
             if let Some(list) = MessageStream::new(&value).parse_address().as_address() {

@@ -12,23 +12,24 @@ impl Message<'_> {
     pub fn looks_like_notice(&self) -> bool {
         let subject = self.subject_cues;
         let is_titled_so = [Cue::Bounce, Cue::Delay, Cue::Success].into_iter().any(|cue| subject.has(cue));
-        !subject.has(Cue::Forwarded) && (self.is_from_mail_system || (is_titled_so && !subject.has(Cue::Reply)))
+        !subject.has(Cue::Forwarded) && ((is_titled_so && !subject.has(Cue::Reply)) || self.is_from_mail_system())
     }
 
     pub fn is_text_bounce(&self) -> bool {
-        let (subject, notice) = (self.subject_cues, self.notice_cues);
+        if self.headers.has("X-Failed-Recipients") {
+            return !self.subject_cues.has(Cue::Forwarded);
+        }
+        let (subject, notice) = (self.subject_cues, self.notice_cues());
         let tells_outcome =
             [Cue::Failure, Cue::Delay, Cue::OnlyAWarning, Cue::Success].into_iter().any(|cue| notice.has(cue));
         let quotes_refusal = || refusal_codes(&self.notice).next().is_some();
-        if self.headers.has("X-Failed-Recipients") {
-            return !subject.has(Cue::Forwarded);
-        }
+
         if notice.has(Cue::Challenge) || subject.has(Cue::Challenge) || subject.has(Cue::Dmarc) {
             return false;
         }
         let is_titled_so = subject.has(Cue::Bounce) || subject.has(Cue::Delay);
         if self.looks_like_notice() && !subject.has(Cue::AutoReply) {
-            let is_machine_made = self.is_from_mail_system || self.is_automatic();
+            let is_machine_made = self.is_from_mail_system() || self.is_automatic();
             if is_machine_made {
                 return tells_outcome || is_titled_so;
             }
@@ -41,7 +42,7 @@ impl Message<'_> {
 
     /// The kind of a message that reports on nobody.
     pub fn harmless_kind(&self) -> Kind {
-        let has = |cue| self.subject_cues.has(cue) || self.notice_cues.has(cue);
+        let has = |cue| self.subject_cues.has(cue) || self.notice_cues().has(cue);
         if self.subject_cues.has(Cue::Dmarc) {
             Kind::DmarcReport
         } else if has(Cue::Challenge) {

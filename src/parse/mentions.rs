@@ -16,6 +16,9 @@ use crate::status::refusal_codes;
 /// The words that introduce an address are this near to it.
 const INTRODUCTION: usize = 100;
 
+/// No more of a line is searched again for each address on it.
+const LINE_START: usize = 300;
+
 const ROLE_ACCOUNTS: &[&str] = &[
     "postmaster",
     "mailer-daemon",
@@ -120,9 +123,9 @@ impl Mention<'_> {
         if cues.has(Cue::Bystander) || is_message_id || (is_insider && !is_addressee && !heads_paragraph) {
             return None;
         }
-        let is_quoted =
-            entry.quotes_reply || before.contains("<<<") || refusal_codes(clip(before, 1000)).next().is_some();
-        let is_command = ["RCPT", "rcpt"].iter().any(|command| clip(before, 1000).contains(command));
+        let line_start = clip(before, LINE_START);
+        let is_quoted = entry.quotes_reply || line_start.contains("<<<") || refusal_codes(line_start).next().is_some();
+        let is_command = ["RCPT", "rcpt"].iter().any(|command| line_start.contains(command));
         let is_introduced = cues.has(Cue::Recipient);
         // A list goes on after a comma, and may give a name before each address.
         let continues_list =

@@ -27,21 +27,44 @@ pub struct Parts<'a> {
     pub disposition: String,
     /// The first enclosed message, or its headers.
     pub returned: Option<Cow<'a, [u8]>>,
-    html: Option<(Cow<'a, [u8]>, Option<String>)>,
+    /// Decoded only if there is no plain text.
+    html: Option<Encoded<'a>>,
     count: usize,
 }
 
+#[derive(Debug)]
+struct Encoded<'a> {
+    body: &'a [u8],
+    transfer_encoding: &'a [u8],
+    charset: Option<String>,
+}
+
+impl<'a> Encoded<'a> {
+    fn bytes(&self) -> Cow<'a, [u8]> {
+        text::undo_transfer_encoding(self.body, self.transfer_encoding)
+    }
+
+    fn append_to(&self, text: &mut String) {
+        if text.len() < LONGEST_TEXT {
+            text.extend([&text::decode(&self.bytes(), self.charset.as_deref()), "\n\n"]);
+        }
+    }
+}
+
 impl<'a> Parts<'a> {
-    pub fn of(headers: &Headers, body: &'a [u8]) -> Result<Self, Limit> {
+    pub fn of(headers: &Headers<'a>, body: &'a [u8]) -> Result<Self, Limit> {
         let mut parts = Self::default();
         parts.visit(headers, body, 0, true)?;
-        if let Some((html, charset)) = parts.html.take().filter(|_| parts.notice.trim().is_empty()) {
-            parts.notice = text::from_html(&text::decode(&html, charset.as_deref()));
+        // A page of HTML beside a quoted reply adds only advice, and takes longer than all the rest.
+        let needs_words = parts.notice.trim().is_empty() && !parts.delivery_status.contains("Diagnostic-Code: ");
+        if let Some(html) = parts.html.take().filter(|_| needs_words) {
+            html.append_to(&mut parts.notice);
+            parts.notice = text::from_html(&parts.notice);
         }
         Ok(parts)
     }
 
-    fn visit(&mut self, headers: &Headers, body: &'a [u8], depth: usize, may_be_notice: bool) -> Result<(), Limit> {
+    fn visit(&mut self, headers: &Headers<'a>, body: &'a [u8], depth: usize, may_be_notice: bool) -> Result<(), Limit> {
         self.count += 1;
         if self.count > Limit::Parts.most() {
             return Err(Limit::Parts);
@@ -56,33 +79,30 @@ impl<'a> Parts<'a> {
         {
             return self.visit_multipart(body, boundary, depth + 1, may_be_notice);
         }
-        let encoding = headers.raw("Content-Transfer-Encoding").unwrap_or_default();
-        let content = || text::undo_transfer_encoding(&body[..body.len().min(LONGEST_TEXT)], encoding);
-        let append = |to: &mut String| {
-            if to.len() < LONGEST_TEXT {
-                to.push_str(&text::decode(&content(), charset));
-                to.push_str("\n\n");
-            }
+        let content = Encoded {
+            body: &body[..body.len().min(LONGEST_TEXT)],
+            transfer_encoding: headers.raw("Content-Transfer-Encoding").unwrap_or_default(),
+            charset: charset.map(str::to_owned),
         };
         let is_notice = may_be_notice && (self.returned.is_none() || self.notice.is_empty());
         match (main_type, subtype.trim_start_matches("global-")) {
-            (_, "delivery-status") => append(&mut self.delivery_status),
-            (_, "feedback-report") => append(&mut self.feedback),
-            (_, "disposition-notification") => append(&mut self.disposition),
+            (_, "delivery-status") => content.append_to(&mut self.delivery_status),
+            (_, "feedback-report") => content.append_to(&mut self.feedback),
+            (_, "disposition-notification") => content.append_to(&mut self.disposition),
             ("message", _) | (_, "rfc822-headers" | "rfc822-header" | "rfc822") => {
-                self.returned.get_or_insert_with(content);
+                self.returned.get_or_insert_with(|| content.bytes());
             }
             ("text", "html") if is_notice && self.html.is_none() => {
-                self.html = Some((content(), charset.map(str::to_owned)));
+                self.html = Some(content);
             }
             ("text", "html") => {}
             // After the status part comes the returned message (RFC 6522 §3), whatever it is labelled.
             ("text", _) if !self.delivery_status.is_empty() && !self.notice.is_empty() => {
                 if self.returned.is_none() && Headers::split_message(body).0.has("From") {
-                    self.returned = Some(content());
+                    self.returned = Some(content.bytes());
                 }
             }
-            ("text" | "multipart", _) if is_notice => append(&mut self.notice),
+            ("text" | "multipart", _) if is_notice => content.append_to(&mut self.notice),
             _ => {}
         }
         Ok(())

@@ -22,6 +22,7 @@ pub mod text;
 pub mod words;
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use self::cues::{Cue, Cues, Place};
 use self::headers::Headers;
@@ -80,8 +81,7 @@ struct Message<'a> {
     notice: String,
     subject: String,
     subject_cues: Cues,
-    notice_cues: Cues,
-    is_from_mail_system: bool,
+    notice_cues: OnceCell<Cues>,
     original_sender: Option<Address>,
     addressees: Vec<Address>,
 }
@@ -159,7 +159,7 @@ fn read_deliveries(message: &Message, parsed: &mut Parsed) -> Result<(), Limit> 
     }
     let parts = message.parts;
     // Dovecot reports a refusal as a disposition.
-    let is_refusal = parts.disposition.contains("automatic-action") && message.notice_cues.has(Cue::Failure);
+    let is_refusal = parts.disposition.contains("automatic-action") && message.notice_cues().has(Cue::Failure);
     let fields = match () {
         () if !parts.delivery_status.is_empty() => &parts.delivery_status,
         () if is_refusal => &parts.disposition,
@@ -203,13 +203,21 @@ fn is_from_mail_system(headers: &Headers) -> bool {
 }
 
 impl<'a> Message<'a> {
+    fn notice_cues(&self) -> Cues {
+        *self.notice_cues.get_or_init(|| Place::Notice.cues(text::clip(&self.notice, OPENING)))
+    }
+
+    fn is_from_mail_system(&self) -> bool {
+        is_from_mail_system(self.headers)
+    }
+
     fn new(headers: &'a Headers, parts: &'a Parts, returned: &'a Headers, mut notice: String) -> Self {
         let subject = headers.text("Subject").unwrap_or_default();
         let mut own_subject = subject.as_str();
         // The sender's subject can say anything, such as "Account closed".
         if let Some(original) = returned.text("Subject") {
             own_subject = subject.strip_suffix(&original).filter(|own| !own.is_empty()).unwrap_or(own_subject);
-            if notice.contains(&original) {
+            if original.len() > 2 && notice.contains(&original) {
                 for (open, close) in
                     [("\"", "\""), ("'", "'"), ("(", ")"), ("<", ">"), ("“", "”"), ("ubject: ", ""), ("ubject ", "")]
                 {
@@ -219,8 +227,7 @@ impl<'a> Message<'a> {
         }
         Self {
             subject_cues: Place::Subject.cues(own_subject),
-            notice_cues: Place::Notice.cues(text::clip(&notice, OPENING)),
-            is_from_mail_system: is_from_mail_system(headers),
+            notice_cues: OnceCell::new(),
             original_sender: returned.addresses("From").into_iter().next(),
             addressees: [returned.addresses("To"), returned.addresses("Cc")].concat(),
             headers,

@@ -74,8 +74,9 @@ impl Choice {
     /// What follows this choice, if `row` begins with it.
     fn strip<'a>(&self, row: &'a [Word]) -> Option<&'a [Word]> {
         let (_, row) = row.split_first().filter(|&(&word, _)| self.first.matches(word))?;
-        let (head, tail) = row.split_at_checked(self.rest.len())?;
-        self.rest.iter().zip(head).all(|(term, &word)| term.matches(word)).then_some(tail)
+        self.rest
+            .iter()
+            .try_fold(row, |row, term| row.split_first().filter(|&(&word, _)| term.matches(word)).map(|(_, rest)| rest))
     }
 }
 

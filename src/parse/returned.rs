@@ -85,7 +85,7 @@ fn is_quoted_header(name: &str) -> bool {
 
 /// A summary can stand before the cause, so plain headers end the notice only once it has named somebody.
 fn opens_header_block(text: &str, after_an_address: bool) -> bool {
-    let text = clip(text, 4096);
+    let text = clip(text, 2048);
     let is_extension = |name: &str| ["X-", "ARC-", "Authentication-"].iter().any(|prefix| name.starts_with(prefix));
     if !header_name(text).is_some_and(|name| is_quoted_header(name) || is_extension(name)) {
         return false;

@@ -74,6 +74,8 @@ pub fn clip(text: &str, most: usize) -> &str {
 /// `text` on one line of at most `most` bytes, with single spaces and no hidden characters.
 pub fn one_line(text: &str, most: usize) -> String {
     let mut line = String::with_capacity(text.len().min(most));
+    // Folding instead of stopping early lets the compiler test many bytes at once.
+    let is_printable = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~' | b'\t' | b'\r' | b'\n'));
     for word in text.split_ascii_whitespace() {
         if line.len() >= most {
             break;
@@ -81,7 +83,7 @@ pub fn one_line(text: &str, most: usize) -> String {
         if !line.is_empty() {
             line.push(' ');
         }
-        if word.bytes().all(|byte| byte.is_ascii_graphic()) {
+        if is_printable {
             line.push_str(clip(word, most));
         } else {
             line.extend(clip(word, most).chars().filter(|&c| is_visible(c)));

@@ -62,8 +62,13 @@ impl Row {
 
     /// A chunk is what stands between two spaces.
     fn push_chunk(&mut self, chunk: &str) {
-        if chunk.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-            return self.0.push(Word::spelled(chunk));
+        // Nearly all are a plain word, at most with one mark after it.
+        let (word, mark) = chunk.split_at(chunk.bytes().take_while(u8::is_ascii_alphabetic).count());
+        if !word.is_empty() && matches!(mark, "" | "," | ":" | ";" | ")" | ".") {
+            self.0.push(Word::spelled(word));
+            return if mark == "." {
+                self.stop()
+            };
         }
         if chunk == ">>>" {
             return self.0.push(Word::SENT);
@@ -80,7 +85,7 @@ impl Row {
             start = index + c.len_utf8();
             match c {
                 '!' | '?' | '。' | '！' => self.stop(),
-                _ if c.is_alphabetic() => self.0.push(Word::spelled(&chunk[index..start])),
+                _ if is_word_by_itself(c) => self.0.push(Word::spelled(&chunk[index..start])),
                 _ => {}
             }
         }
@@ -89,11 +94,16 @@ impl Row {
 
     /// A run is an address, a host, a code, or words joined by hyphens and the like.
     fn push_run(&mut self, run: &str) {
+        if run.is_empty() {
+            return;
+        }
         let name = run.trim_matches(['.', '\'', '-']);
-        if name.contains('@') {
+        if name.bytes().any(|byte| byte == b'@') {
             self.0.push(Word::ADDRESS);
-            name.rsplit_once("...").into_iter().for_each(|(_, glued)| self.push_words(glued));
-        } else if let Some((_, last_label)) = name.rsplit_once('.').filter(|_| !name.contains("..")) {
+            if let Some((_, glued)) = name.rsplit_once('.').filter(|(address, _)| address.ends_with("..")) {
+                self.push_words(glued);
+            }
+        } else if let Some((_, last_label)) = name.rsplit_once('.').filter(|(head, _)| !head.ends_with('.')) {
             if name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.' || byte == b'-') {
                 self.0.extend((name.matches('.').count() == 3).then_some(Word::IP));
             } else if is_top_level_domain(last_label) {
@@ -120,11 +130,14 @@ impl Row {
     }
 }
 
+/// Beyond ASCII this goes by block, up to where punctuation and symbols begin: the exact tables are slow.
 fn is_part_of_name(c: char) -> bool {
-    const FIRST_IDEOGRAPHIC_BLOCK: char = '\u{2e80}';
-    c.is_ascii_alphanumeric()
-        || matches!(c, '.' | '_' | '-' | '+' | '=' | '%' | '@' | '\'' | '’')
-        || (!c.is_ascii() && c < FIRST_IDEOGRAPHIC_BLOCK && c.is_alphabetic())
+    c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-' | '+' | '=' | '%' | '@' | '\'' | '’' | 'À'..'\u{2000}')
+}
+
+/// Kana, ideographs and Hangul.
+fn is_word_by_itself(c: char) -> bool {
+    ('ぁ'..='힣').contains(&c) && c != '・'
 }
 
 /// Mixed case marks a sentence that lacks its space, or a name such as `RESOLVER.ADR.RecipNotFound`.
@@ -133,6 +146,9 @@ fn is_top_level_domain(label: &str) -> bool {
 }
 
 fn fold(word: &str) -> Option<Word> {
+    if word.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return Some(Word::spelled(word));
+    }
     let mut packed = [0; 16];
     let letters = word.chars().filter_map(deunicode::deunicode_char).flat_map(str::bytes);
     for (place, letter) in packed.iter_mut().zip(letters.filter(u8::is_ascii_alphanumeric)) {
