@@ -85,7 +85,7 @@ fn is_quoted_header(name: &str) -> bool {
 
 /// A summary can stand before the cause, so plain headers end the notice only once it has named somebody.
 fn opens_header_block(text: &str, after_an_address: bool) -> bool {
-    let text = clip(text, 4096);
+    let text = clip(text, 2048);
     let is_extension = |name: &str| ["X-", "ARC-", "Authentication-"].iter().any(|prefix| name.starts_with(prefix));
     if !header_name(text).is_some_and(|name| is_quoted_header(name) || is_extension(name)) {
         return false;
@@ -106,7 +106,8 @@ fn announces_returned_message(line: &str, after: &str) -> bool {
     let is_ruled = ["--", "==", "**", "__", "|-", "- -"].iter().any(|rule| line.starts_with(rule));
     let before_header =
         || header_name(clip(after, 200).trim_start_matches([' ', '\t', '\r', '\n', '>'])).is_some_and(is_quoted_header);
-    let is_short_heading = line.len() < 70 && line.ends_with(':');
+    let is_short_heading =
+        line.len() < 70 && (line.ends_with(':') || line.ends_with("follows.") || line.ends_with("follow."));
     line.len() < 200
         && (is_ruled || is_short_heading || before_header())
         && Place::Heading.cues(line).has(Cue::ReturnedMessage)

@@ -74,6 +74,8 @@ pub fn clip(text: &str, most: usize) -> &str {
 /// `text` on one line of at most `most` bytes, with single spaces and no hidden characters.
 pub fn one_line(text: &str, most: usize) -> String {
     let mut line = String::with_capacity(text.len().min(most));
+    // Folding instead of stopping early lets the compiler test many bytes at once.
+    let is_printable = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~' | b'\t' | b'\r' | b'\n'));
     for word in text.split_ascii_whitespace() {
         if line.len() >= most {
             break;
@@ -81,7 +83,7 @@ pub fn one_line(text: &str, most: usize) -> String {
         if !line.is_empty() {
             line.push(' ');
         }
-        if word.bytes().all(|byte| byte.is_ascii_graphic()) {
+        if is_printable {
             line.push_str(clip(word, most));
         } else {
             line.extend(clip(word, most).chars().filter(|&c| is_visible(c)));
@@ -102,4 +104,10 @@ pub fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a
 
 pub fn is_one_of(name: &str, names: &[&str]) -> bool {
     names.iter().any(|known| name.eq_ignore_ascii_case(known))
+}
+
+/// The addresses and host names in `text`, among other words with a dot inside.
+pub fn dotted_names(text: &str) -> impl Iterator<Item = &str> {
+    let names = text.split(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '-' | '_' | '+' | '=' | '@'));
+    names.map(|name| name.trim_end_matches('.')).filter(|name| name.contains('.'))
 }
