@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, anyhow};
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, ValueEnum};
 
@@ -106,7 +106,9 @@ fn run(mut options: Options) -> anyhow::Result<ExitCode> {
     let mut code = ExitCode::SUCCESS;
     let chosen = if options.scenarios.is_empty() { Scenario::value_variants() } else { &options.scenarios };
     for scenario in chosen {
-        if let Err(error) = scenario.run(&options) {
+        // The fixtures that are shared with the tests fail by panicking.
+        let ran = std::panic::catch_unwind(|| scenario.run(&options));
+        if let Err(error) = ran.unwrap_or_else(|_| Err(anyhow!("see the panic above"))) {
             eprintln!("{scenario} failed: {error:#}");
             code = ExitCode::from(2);
         }

@@ -10,7 +10,7 @@ pub fn write(rng: &mut Rng, Facts { address, queue_id, date, .. }: &Facts, attac
     let (body_hash, signature) = (base64(rng, 44, ""), base64(rng, 344, "\n\t "));
     let (campaign, unsubscribe) = (rng.u16(1..40), token(rng, 48));
     let (mut plain, mut html) = (String::new(), String::new());
-    for _ in 0..rng.u8(1..=4) {
+    for _ in 0..rng.u8(2..=5) {
         let prose = format!("{}\n{}\n{}.", phrase(rng, 10), phrase(rng, 10), phrase(rng, 6));
         let link = format!("https://links.example.com/c/{}", token(rng, 40));
         plain += &format!("{prose}\n{link}\n\n");

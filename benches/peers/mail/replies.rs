@@ -2,7 +2,6 @@
 
 use fastrand::Rng;
 
-use super::words::token;
 use super::{Class, Facts, pick};
 
 /// The reply code, the status, and the text. `{status}` is left out where a server would not send one.
@@ -56,6 +55,6 @@ pub fn choose(rng: &mut Rng, facts: &Facts, class: Class) -> Reply {
         .replace("{status}", status)
         .replace("{address}", &facts.address)
         .replace("{host}", &facts.remote_host)
-        .replace("{id}", &format!("{}.{}", token(rng, 16), rng.u16(..)));
+        .replace("{id}", &format!("id-{:016x}", rng.u64(..)));
     Reply { status, text: format!("{code} {text}") }
 }
