@@ -6,6 +6,7 @@ mod addresses;
 mod backup;
 mod classify;
 mod events;
+mod install_help;
 mod lists;
 mod options;
 mod output;
@@ -89,6 +90,7 @@ enum Command {
     Reclassify(reclassify::Args),
     Backup(backup::BackupArgs),
     Restore(backup::RestoreArgs),
+    InstallHelp(install_help::Args),
 }
 
 /// What every command is given.
@@ -144,6 +146,7 @@ fn run(Cli { command, config, data, json, now }: Cli) -> anyhow::Result<ExitCode
         Command::Reclassify(args) => reclassify::run(args, context),
         Command::Backup(args) => backup::backup(args, context),
         Command::Restore(args) => backup::restore(args, context),
+        Command::InstallHelp(args) => install_help::run(args, context),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -42,6 +42,21 @@ impl Endpoint {
             Self::Unix(_) => true,
         }
     }
+
+    /// Whether listening on one rules out the other. On Linux `[::]` takes IPv4 too.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let (Self::Tcp(a), Self::Tcp(b)) = (self, other) else { return self == other };
+        let covers = |a: IpAddr, b: IpAddr| a == b || a.is_unspecified() && (a.is_ipv6() || b.is_ipv4());
+        a.port() != 0 && a.port() == b.port() && (covers(a.ip(), b.ip()) || covers(b.ip(), a.ip()))
+    }
+
+    /// Whether it could be listened on. No client can connect meanwhile.
+    pub fn probe(&self) -> io::Result<()> {
+        match self {
+            Self::Tcp(address) => bound_tcp(*address).map(drop),
+            Self::Unix(path) => fs::metadata(std::path::absolute(path)?.parent().unwrap_or(path)).map(drop),
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -147,13 +162,17 @@ impl Drop for Listener {
     }
 }
 
-fn bind_tcp(address: SocketAddr) -> io::Result<(Socket, Endpoint)> {
+fn bound_tcp(address: SocketAddr) -> io::Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     // Accepted sockets inherit this.
     socket.set_nodelay(true)?;
     socket.bind(address)?;
-    let socket = socket.listen(BACKLOG)?;
+    Ok(socket)
+}
+
+fn bind_tcp(address: SocketAddr) -> io::Result<(Socket, Endpoint)> {
+    let socket = bound_tcp(address)?.listen(BACKLOG)?;
     let endpoint = Endpoint::Tcp(socket.local_addr()?);
     Ok((Socket::Tcp(socket), endpoint))
 }

@@ -1,10 +1,13 @@
 //! The service: opens the store, starts the listeners and the background work, and stops them in order on a signal.
 
+mod check;
+
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use self::check::check;
 use crate::background::Tasks;
 use crate::data_folder::DataFolder;
 use crate::ingest::Intake;
@@ -66,7 +69,7 @@ async fn serve(tasks: &Tasks, folder: &DataFolder, endpoints: Endpoints) -> anyh
         [("smtp", Protocol::Smtp, endpoints.smtp), ("lmtp", Protocol::Lmtp, endpoints.lmtp)]
     {
         for endpoint in endpoints {
-            mail_server.check_endpoint(&endpoint)?;
+            smtp::check_endpoint(&service.config, &endpoint)?;
             running.spawn(mail_server.clone().serve(protocol, listen(name, &endpoint).await?, stop.clone()));
         }
     }

@@ -70,16 +70,6 @@ impl<I: Inbox> Server<I> {
         self.certificate.reload()
     }
 
-    /// Without `domains` the server would take mail for anyone from anyone.
-    pub fn check_endpoint(&self, endpoint: &Endpoint) -> anyhow::Result<()> {
-        ensure!(
-            endpoint.is_local() || !self.domains.is_empty(),
-            "to listen on {endpoint}, beyond loopback, name the domains to take mail for, with --domain or `domains` \
-             in the configuration"
-        );
-        Ok(())
-    }
-
     /// Returns after `stop`, once messages already in the inbox have their reply and every session has had 421.
     pub async fn serve(self: Arc<Self>, protocol: Protocol, listener: Listener, stop: CancellationToken) {
         let session = |connection, stop| {
@@ -95,6 +85,23 @@ impl<I: Inbox> Server<I> {
             || self.domains.iter().any(|ours| ours.as_str().eq_ignore_ascii_case(domain))
             || domain.parse().is_ok_and(|domain| self.domains.contains(&domain))
     }
+}
+
+/// Fails where starting a server on `endpoints` would, but generates no certificate.
+pub fn check<'a>(config: &Config, endpoints: impl IntoIterator<Item = &'a Endpoint>) -> anyhow::Result<()> {
+    check_ranges(&config.smtp)?;
+    Certificate::check(&config.smtp)?;
+    endpoints.into_iter().try_for_each(|endpoint| check_endpoint(config, endpoint))
+}
+
+/// Without `domains` the server would take mail for anyone from anyone.
+pub fn check_endpoint(config: &Config, endpoint: &Endpoint) -> anyhow::Result<()> {
+    ensure!(
+        endpoint.is_local() || !config.domains.is_empty(),
+        "to listen on {endpoint}, beyond loopback, name the domains to take mail for, with --domain or `domains` \
+         in the configuration"
+    );
+    Ok(())
 }
 
 fn check_ranges(settings: &config::Smtp) -> anyhow::Result<()> {

@@ -16,6 +16,7 @@ use crate::serve::{self, Endpoints};
 Examples:
   bouncebox serve
   bouncebox serve --smtp 0.0.0.0:25 --domain bounces.example.com
+  bouncebox serve --check --smtp '[::]:25'
 
 SIGHUP reloads the rules and the certificate. SIGTERM finishes what has begun and stops.")]
 pub struct Args {
@@ -38,12 +39,23 @@ pub struct Args {
     /// The least severe lines to log: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
+
+    /// Only check the configuration, rules, certificate and listeners; the store is not opened
+    #[arg(long)]
+    check: bool,
 }
 
-pub fn run(Args { smtp, lmtp, policy, domains, log_level }: Args, context: &mut Context) -> anyhow::Result<()> {
-    start_log(log_level, context.output.is_json());
-    context.settings.config.domains.extend(domains);
-    serve::run(&context.settings, Endpoints { smtp, lmtp, policy })
+pub fn run(args: Args, Context { settings, output }: &mut Context) -> anyhow::Result<()> {
+    let Args { smtp, lmtp, policy, domains, log_level, check } = args;
+    settings.config.domains.extend(domains);
+    let endpoints = Endpoints { smtp, lmtp, policy };
+    if check {
+        serve::check(settings, &endpoints)?;
+        let sentence = "The configuration, rules, certificate and listeners are in order.";
+        return Ok(output.result(serde_json::json!({ "ok": true }), sentence.into())?);
+    }
+    start_log(log_level, output.is_json());
+    serve::run(settings, endpoints)
 }
 
 fn start_log(level: LevelFilter, json: bool) {

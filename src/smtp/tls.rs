@@ -27,13 +27,19 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn open(settings: &config::Smtp, hostname: &str, data_folder: &Path) -> anyhow::Result<Self> {
-        ensure!(settings.certificate.is_some() || settings.key.is_none(), "smtp.key needs smtp.certificate");
+        Self::check(settings)?;
         let chain_file = settings.certificate.clone().unwrap_or_else(|| data_folder.join(GENERATED));
         if settings.certificate.is_none() && !chain_file.exists() {
             generate(hostname, data_folder).with_context(|| format!("cannot write {}", chain_file.display()))?;
         }
         let key_file = settings.key.clone().unwrap_or_else(|| chain_file.clone());
         Ok(Self { acceptor: RwLock::new(load(&chain_file, &key_file)?), chain_file, key_file })
+    }
+
+    /// Whether the configured certificate, if there is one, can be used.
+    pub fn check(config::Smtp { certificate, key, .. }: &config::Smtp) -> anyhow::Result<()> {
+        ensure!(certificate.is_some() || key.is_none(), "smtp.key needs smtp.certificate");
+        certificate.iter().try_for_each(|chain| load(chain, key.as_ref().unwrap_or(chain)).map(drop))
     }
 
     pub fn reload(&self) -> anyhow::Result<()> {

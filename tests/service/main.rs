@@ -13,6 +13,7 @@ mod site;
 // Tests
 mod backup;
 mod commands;
+mod deploy;
 mod dkim;
 mod export;
 mod faults;

@@ -147,15 +147,7 @@ impl Site {
     #[track_caller]
     pub fn serve(&self, options: &str) -> Server {
         let smtp = if options.contains("--smtp") { "" } else { "--smtp 127.0.0.1:0" };
-        let log = tempfile::NamedTempFile::new().unwrap();
-        let child =
-            self.command(&format!("serve --json {smtp} {options}")).stderr(log.reopen().unwrap()).spawn().unwrap();
-        let mut server = Server { child, log };
-        wait_until(|| {
-            assert!(server.child.try_wait().unwrap().is_none(), "serve ended: {}", server.log_text());
-            server.log_text().contains(r#""message":"ready""#)
-        });
-        server
+        Server::start(&mut self.command(&format!("serve --json {smtp} {options}")))
     }
 }
 
@@ -180,6 +172,19 @@ pub struct Server {
 }
 
 impl Server {
+    /// `command` runs `serve --json`.
+    #[track_caller]
+    pub fn start(command: &mut Command) -> Self {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let child = command.stderr(log.reopen().unwrap()).spawn().unwrap();
+        let mut server = Self { child, log };
+        wait_until(|| {
+            assert!(server.child.try_wait().unwrap().is_none(), "serve ended: {}", server.log_text());
+            server.log_text().contains(r#""message":"ready""#)
+        });
+        server
+    }
+
     pub fn pid(&self) -> Pid {
         Pid::from_child(&self.child)
     }
