@@ -1,5 +1,6 @@
 //! The configuration file: TOML, every key optional, an unknown key an error.
 
+mod database;
 mod dkim;
 mod retry;
 mod smtp;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 
+pub use self::database::{Database, Roots, SslMode};
 pub use self::dkim::Dkim;
 pub use self::retry::{Backoff, Retry};
 pub use self::smtp::Smtp;
@@ -38,9 +40,14 @@ pub struct Config {
 }
 
 impl Config {
-    /// The error names the key and its line.
-    pub fn parse(text: &str) -> Result<Self, toml::de::Error> {
-        toml::from_str(text)
+    /// The error names the key and its line. It does not quote the line, which may hold a secret.
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        toml::from_str(text).map_err(|mut error: toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            error.set_input(None);
+            let cause = database::without_urls(&error.to_string()).trim_end().replace('\n', " ");
+            anyhow::anyhow!("line {}: {cause}", before.matches('\n').count() + 1)
+        })
     }
 
     /// Makes the file's relative paths start from `folder`, where the file is.
@@ -48,6 +55,7 @@ impl Config {
         for path in [&mut self.rules, &mut self.smtp.certificate, &mut self.smtp.key].into_iter().flatten() {
             *path = folder.join(&path);
         }
+        self.store.url.iter_mut().for_each(|database| database.resolve_paths(folder));
     }
 
     pub fn allows(&self, address: &Address) -> bool {
@@ -94,14 +102,23 @@ impl Default for Retention {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Store {
+    /// Without it the store is in the data folder.
+    pub url: Option<Database>,
     /// Mail is deferred while less than this is free on the data folder's disk.
     pub reserve: ByteSize,
     /// The most disk that held reports and other mail from strangers may take.
     pub stranger_budget: ByteSize,
 }
 
+impl Store {
+    /// The database's name without credentials, or `None` for a store in the data folder.
+    pub fn database(&self) -> Option<String> {
+        self.url.as_ref().map(Database::to_string)
+    }
+}
+
 impl Default for Store {
     fn default() -> Self {
-        Self { reserve: ByteSize::mib(64), stranger_budget: ByteSize::gib(1) }
+        Self { url: None, reserve: ByteSize::mib(64), stranger_budget: ByteSize::gib(1) }
     }
 }

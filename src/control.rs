@@ -9,14 +9,20 @@ mod server;
 
 use std::io::{self, Read, Write};
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 pub use self::client::{Access, Client, take_folder};
 pub use self::server::Listener;
 
 /// Answered with frames of bytes, an empty frame, and the result.
 const BACKUP: &str = "backup";
+
+#[derive(Serialize, Deserialize)]
+struct Greeting {
+    /// Where the service's store is, if not in the data folder.
+    database: Option<String>,
+}
 
 fn send(stream: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     let mut frame = vec![0; 8];

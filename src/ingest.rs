@@ -16,7 +16,7 @@ use crate::config::{Config, Unverified};
 use crate::entry::{Effect, Entry, Evidence, Mail, Shelf};
 use crate::policy::{self, Case};
 use crate::service::Service;
-use crate::store::tables::{HISTORIES, SEEN, Seen};
+use crate::store::tables::{HISTORIES, SEEN, SHELVES, Seen};
 use crate::store::{self, Read, Transaction};
 use crate::time::Time;
 
@@ -26,7 +26,8 @@ pub fn commit(service: &Service, batch: Vec<Examined>) -> store::Result<Vec<Resu
     service.store.write(|transaction| {
         let now = service.now();
         let claims = || batch.iter().flat_map(|message| &message.claims);
-        transaction.prefetch(SEEN, claims().map(|claim| &claim.marker))?;
+        transaction.want(SHELVES, &[false, true].map(|from_strangers| Shelf { day: now.day(), from_strangers }));
+        transaction.want(SEEN, claims().map(|claim| &claim.marker));
         transaction.prefetch(HISTORIES, claims().filter_map(|claim| Some(&claim.about.as_ref()?.0)))?;
         batch.into_iter().map(|message| commit_one(transaction, &service.config, message, now)).collect()
     })

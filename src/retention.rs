@@ -4,7 +4,7 @@
 
 use crate::policy;
 use crate::service::Service;
-use crate::store::tables::{HISTORIES, LAST_SWEEP, LOG, REVIEWS, SEEN, SHELVES, TALLIES};
+use crate::store::tables::{DEAD_LETTERS, HELD, HISTORIES, LAST_SWEEP, LOG, REVIEWS, SEEN, SHELVES, TALLIES};
 use crate::store::{Read, Result};
 use crate::time::{DAY, Time};
 
@@ -12,7 +12,7 @@ const BATCH: usize = 250;
 
 pub fn sweep(service: &Service, go_on: &dyn Fn() -> bool) -> Result<()> {
     let now = service.now();
-    drop_shelves(service, now)?;
+    drop_shelves(service, now, go_on)?;
     while go_on() && drop_tallies(service, now)? == BATCH {}
     while go_on() && drop_entries(service, now)? == BATCH {}
     // Markers are in no order of time, so finding the old ones takes a pass over all. One a day is enough.
@@ -22,10 +22,15 @@ pub fn sweep(service: &Service, go_on: &dyn Fn() -> bool) -> Result<()> {
     Ok(())
 }
 
-fn drop_shelves(service: &Service, now: Time) -> Result<()> {
+fn drop_shelves(service: &Service, now: Time, go_on: &dyn Fn() -> bool) -> Result<()> {
     let oldest_kept = (now - service.config.retention.messages).day();
     let shelves = service.store.scan(SHELVES.all(), BATCH)?;
     for (_, used) in shelves.into_iter().filter(|(_, used)| used.shelf.day < oldest_kept) {
+        while service.store.engine().thin_out(used.shelf)? {
+            if !go_on() {
+                return Ok(());
+            }
+        }
         service.store.write(|transaction| transaction.drop_shelf(used.shelf))?;
     }
     Ok(())
@@ -45,6 +50,8 @@ fn drop_entries(service: &Service, now: Time) -> Result<usize> {
     service.store.write(|transaction| {
         let oldest = transaction.scan(LOG.all(), BATCH)?.into_iter().map(|(_, entry)| entry);
         let expired: Vec<_> = oldest.take_while(|entry| entry.logged_at < oldest_kept).collect();
+        transaction.want(HELD, expired.iter().filter(|entry| entry.is_held()).map(|entry| &entry.id));
+        transaction.want(DEAD_LETTERS, expired.iter().filter(|entry| entry.has_dead_letter()).map(|entry| &entry.id));
         transaction.prefetch(HISTORIES, expired.iter().filter_map(|entry| entry.address.as_ref()))?;
         for entry in &expired {
             transaction.delete_entry(entry)?;

@@ -16,6 +16,7 @@ const SYSTEM_DATA: &str = "/var/lib/bouncebox";
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub config: Config,
+    pub has_config_file: bool,
     pub folder: DataFolder,
     pub clock: Clock,
 }
@@ -31,19 +32,19 @@ impl Settings {
             .or_else(|| if_present(SYSTEM_DATA))
             .or_else(|| Some(dirs::data_dir()?.join("bouncebox")))
             .context("there is no home folder to keep the store in: give --data")?;
-        Ok(Self { config, folder: DataFolder::new(&data)?, clock })
+        Ok(Self { config, has_config_file: config_file.is_some(), folder: DataFolder::new(&data)?, clock })
     }
 
     pub fn location(&self) -> Location {
         Location::new(self.folder.path(), &self.config.store)
     }
 
-    /// Creates the store unless there is one, and says whether it did. The caller holds the folder's lock.
+    /// Creates the store unless there is one, and says whether it did. For sled, hold the folder's lock.
     pub fn create_store(&self) -> anyhow::Result<bool> {
         Ok(self.location().create(new_signing_key(self.clock.now())?)?)
     }
 
-    /// The caller holds the folder's lock.
+    /// For sled, hold the folder's lock.
     pub fn open(&self) -> anyhow::Result<Service> {
         Service::open(&self.location(), self.config.clone(), self.clock)
     }

@@ -4,10 +4,13 @@
 //! error, and is never replaced by an empty one.
 
 pub mod backup;
+#[cfg(test)]
+mod conformance;
 pub mod engine;
 mod key;
 mod location;
 mod message;
+mod postgres;
 mod sled;
 mod table;
 pub mod tables;
@@ -36,6 +39,8 @@ pub enum Error {
     Newer(u32),
     #[error("the store is damaged: {0}. Restore a backup with `bouncebox restore --force FILE`")]
     Damaged(String),
+    #[error("{0} is in use: stop `bouncebox serve` on every node first")]
+    InUse(String),
     #[error("the disk is nearly full")]
     DiskFull,
     #[error("the store failed: {0}")]
@@ -77,7 +82,7 @@ impl Store {
 
     /// Runs `work` as the only writer, then commits what it wrote. On an error nothing is written.
     pub fn write<T, E: From<Error>>(&self, work: impl FnOnce(&mut Transaction) -> Result<T, E>) -> Result<T, E> {
-        let mut transaction = Transaction::begin(self.engine.take_turn()?)?;
+        let mut transaction = Transaction::begin(self.engine())?;
         let result = work(&mut transaction)?;
         transaction.commit()?;
         Ok(result)
@@ -85,12 +90,12 @@ impl Store {
 
     /// Runs `work` as [`Store::write`] does, and then writes nothing.
     pub fn rehearse<T>(&self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
-        work(&mut Transaction::begin(self.engine.take_turn()?)?)
+        work(&mut Transaction::begin(self.engine())?)
     }
 
     /// `None` once retention or `forget` has taken it.
     pub fn message(&self, place: Place) -> Result<Option<KeptMessage>> {
-        self.engine.message(place)?.map(|packed| message::unpack(&packed)).transpose()
+        self.engine.messages(&[place])?.pop().flatten().map(|packed| message::unpack(&packed)).transpose()
     }
 
     pub fn totals(&self) -> Result<Totals> {

@@ -31,7 +31,7 @@ impl Operation for Approve {
         let by_operator = entry_by(&self.operator, service)?;
         service.store.write(|transaction| {
             let entries = transaction.get_many(LOG, &self.ids)?;
-            transaction.prefetch(HELD, &self.ids)?;
+            transaction.want(HELD, &self.ids);
             transaction.prefetch(HISTORIES, entries.iter().flatten().filter_map(|entry| entry.address.as_ref()))?;
             let mut rulings = Vec::new();
             for (id, held) in self.ids.into_iter().zip(entries) {

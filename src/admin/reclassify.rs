@@ -20,7 +20,7 @@ use crate::entry::{Effect, Entry, Evidence, Finding, Mail, Operator};
 use crate::policy::{Case, correction};
 use crate::report::{Class, Verdict};
 use crate::service::Service;
-use crate::store::tables::{HELD, LOG, SEEN, Seen};
+use crate::store::tables::{HELD, HISTORIES, LOG, SEEN, Seen};
 use crate::store::{self, Read, Transaction};
 use crate::time::Time;
 
@@ -90,6 +90,11 @@ impl Operation for Reclassify {
             return Ok(Page { items: Vec::new(), next });
         }
         let correct_all = |transaction: &mut Transaction| {
+            let sources = || corrections.iter().map(|one| &one.source.id);
+            transaction.want(LOG, sources().chain(corrections.iter().filter_map(|one| one.grounds.as_of.as_ref())));
+            transaction.want(HELD, sources());
+            transaction.want(SEEN, corrections.iter().map(|one| &one.mail.marker));
+            transaction.prefetch(HISTORIES, corrections.iter().map(|one| &one.address))?;
             let correct = |one: Correction| one.make(transaction, &service.config, &by_operator).transpose();
             corrections.into_iter().filter_map(correct).collect::<store::Result<_>>()
         };

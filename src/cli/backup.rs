@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::Context;
 use crate::control::{Access, take_folder};
-use crate::store::backup;
+use crate::store::{Location, backup};
 
 /// Write the whole store, with raw messages and signing keys, to one file; `serve` can keep running
 #[derive(clap::Args)]
@@ -52,6 +52,9 @@ pub fn restore(RestoreArgs { file, force }: RestoreArgs, context: &mut Context) 
     let (folder, location) = (&context.settings.folder, context.settings.location());
     let restore = || {
         let mut backup = BufReader::new(File::open(&file)?);
+        if let Location::Postgres(_) = location {
+            return Ok(backup::restore(&mut backup, &location, force)?);
+        }
         let _lock = take_folder(folder)?;
         folder.as_owner(|| Ok(backup::restore(&mut backup, &location, force)?))
     };

@@ -5,17 +5,17 @@ use std::io::{BufWriter, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
 use super::local::Local;
-use super::{BACKUP, name_of, receive, send};
+use super::{BACKUP, Greeting, name_of, receive, send};
 use crate::admin::{Operation, Paged};
 use crate::data_folder::{DataFolder, Lock};
 use crate::service::Service;
 use crate::settings::Settings;
-use crate::store::{self, backup};
+use crate::store::{self, Location, backup};
 use crate::time::Clock;
 
 /// What to do where there is no store.
@@ -67,11 +67,12 @@ impl Client {
         }
     }
 
-    /// Runs `work` if this command has the store open, and so no service is there to do it.
+    /// Runs `work` if this command has the store to itself, and so no service is there to do it.
     pub fn without_service(&mut self, work: fn(&Service) -> store::Result<()>) -> anyhow::Result<()> {
+        let is_shared = self.settings.config.store.url.is_some();
         match self.way()? {
-            Way::Local(local) => Ok(local.run(work)??),
-            Way::Socket(_) => Ok(()),
+            Way::Local(local) if !is_shared => Ok(local.run(work)??),
+            _ => Ok(()),
         }
     }
 
@@ -94,22 +95,42 @@ impl Client {
     fn way(&mut self) -> anyhow::Result<Way<'_>> {
         let local = match self.local.take().filter(Local::keep_open) {
             Some(local) => local,
-            None => {
-                let (folder, location) = (&self.settings.folder, self.settings.location());
-                if !folder.was_used() && !location.has_store()? {
-                    match self.access {
-                        Access::Existing => bail!(store::Error::Missing(location.to_string())),
-                        Access::Create => folder.create()?,
-                    }
-                }
-                match wait_for_turn(folder)? {
-                    Turn::Ours(lock) => Local::open(self.settings.clone(), self.access, lock)?,
-                    Turn::Served(stream) if self.settings.clock == Clock::System => return Ok(Way::Socket(stream)),
-                    Turn::Served(_) => bail!("--now cannot set the clock while `serve` is running on this folder"),
-                }
-            }
+            None => match self.turn()? {
+                Turn::Ours(lock) => Local::open(self.settings.clone(), self.access, Some(lock))?,
+                Turn::Shared => Local::open(self.settings.clone(), self.access, None)?,
+                Turn::Served(stream, greeting) => return self.check_service(greeting).map(|()| Way::Socket(stream)),
+            },
         };
         Ok(Way::Local(self.local.insert(local)))
+    }
+
+    fn turn(&self) -> anyhow::Result<Turn> {
+        let (folder, location) = (&self.settings.folder, self.settings.location());
+        if let Location::Postgres(_) = location {
+            return Ok(greet(folder).ok().flatten().unwrap_or(Turn::Shared));
+        }
+        if !folder.was_used() && !location.has_store()? {
+            match self.access {
+                Access::Existing => bail!(store::Error::Missing(location.to_string())),
+                Access::Create => folder.create()?,
+            }
+        }
+        wait_for_turn(folder)
+    }
+
+    /// A command with no configuration names no store, and means whichever the service has.
+    fn check_service(&self, Greeting { database }: Greeting) -> anyhow::Result<()> {
+        let Settings { config, has_config_file, folder, clock } = &self.settings;
+        ensure!(
+            !has_config_file || database == config.store.database(),
+            "the configuration names the store in {}, but `serve` on {} uses {}: restart it, or give its --config, or \
+             another --data",
+            self.settings.location(),
+            folder.path().display(),
+            database.as_deref().unwrap_or("the one in that folder"),
+        );
+        ensure!(*clock == Clock::System, "--now cannot set the clock while `serve` is running on this folder");
+        Ok(())
     }
 }
 
@@ -129,28 +150,33 @@ pub fn take_folder(folder: &DataFolder) -> anyhow::Result<Lock> {
     }
     match wait_for_turn(folder)? {
         Turn::Ours(lock) => Ok(lock),
-        Turn::Served(_) => bail!("`bouncebox serve` is already running on {}", folder.path().display()),
+        _ => bail!("`bouncebox serve` is already running on {}", folder.path().display()),
     }
 }
 
 enum Turn {
-    Served(UnixStream),
+    Served(UnixStream, Greeting),
     Ours(Lock),
+    /// A database needs neither the folder nor its lock.
+    Shared,
+}
+
+/// `None` unless a service answers on the folder's socket.
+fn greet(folder: &DataFolder) -> std::io::Result<Option<Turn>> {
+    use ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
+    match folder.with_socket(|path| UnixStream::connect(path)) {
+        Ok(mut stream) => Ok(receive(&mut stream).ok().map(|greeting| Turn::Served(stream, greeting))),
+        Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
 fn wait_for_turn(folder: &DataFolder) -> anyhow::Result<Turn> {
-    use ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
     let path = folder.path().display();
     let mut speak_at = Some(Instant::now() + Duration::from_secs(5));
     loop {
-        match folder.with_socket(|path| UnixStream::connect(path)) {
-            Ok(mut stream) => {
-                if receive::<String>(&mut stream).is_ok() {
-                    return Ok(Turn::Served(stream));
-                }
-            }
-            Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => {}
-            Err(error) => return Err(error).with_context(|| format!("cannot use the data folder {path}")),
+        if let Some(served) = greet(folder).with_context(|| format!("cannot use the data folder {path}"))? {
+            return Ok(served);
         }
         if let Some(lock) = folder.try_lock()? {
             return Ok(Turn::Ours(lock));

@@ -33,13 +33,14 @@ pub struct Local {
 }
 
 impl Local {
-    pub fn open(settings: Settings, access: Access, lock: Lock) -> anyhow::Result<Self> {
+    /// Without `lock` the store is not in the folder, whose owner then does not matter.
+    pub fn open(settings: Settings, access: Access, lock: Option<Lock>) -> anyhow::Result<Self> {
         let ((jobs, waiting), (report, opened)) = (mpsc::channel(), mpsc::channel());
         let state = Arc::new(Mutex::new(State::Wanted));
         let shared_state = state.clone();
         let thread = std::thread::spawn(move || {
             let (settings, report_open) = (&settings, report.clone());
-            let ended = settings.folder.as_owner(move || {
+            let open = move || {
                 if access == Access::Create && settings.create_store()? {
                     eprintln!("bouncebox: created a new store in {}", settings.location());
                 }
@@ -47,8 +48,8 @@ impl Local {
                 let _ = report_open.send(Ok(()));
                 work(&service, &waiting, &shared_state);
                 Ok(())
-            });
-            let _ = report.send(ended);
+            };
+            let _ = report.send(if lock.is_some() { settings.folder.as_owner(open) } else { open() });
             drop(lock);
         });
         let local = Self { jobs: Some(jobs), state, thread: Some(thread) };

@@ -10,7 +10,7 @@ use tokio::net::UnixListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{BACKUP, name_of, receive, send};
+use super::{BACKUP, Greeting, name_of, receive, send};
 use crate::admin::{self, Operation};
 use crate::data_folder::DataFolder;
 use crate::service::Service;
@@ -91,7 +91,7 @@ fn converse(service: &Service, mut stream: UnixStream) -> io::Result<()> {
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.set_write_timeout(Some(PATIENCE))?;
-    send(&mut stream, &env!("CARGO_PKG_VERSION"))?;
+    send(&mut stream, &Greeting { database: service.config.store.database() })?;
     match answer_for(&receive::<String>(&mut stream)?) {
         Some(answer) => answer(service, &mut stream),
         None => send(&mut stream, &Err::<(), _>("the running service is another version of bouncebox: restart it")),

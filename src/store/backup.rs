@@ -5,7 +5,7 @@
 
 use std::io::{BufRead, Read, Write};
 
-use super::engine::Changes;
+use super::engine::{Changes, take_up_to};
 use super::tables::{FORMAT_VERSION, LOG};
 use super::{Error, Location, Packed, Result, Store, message};
 
@@ -35,17 +35,18 @@ pub fn write(store: &Store, out: &mut dyn Write) -> Result<()> {
             // The entries of one report follow each other, and share its message.
             places.extend(mail.map(|mail| mail.place).filter(|&place| last_place.replace(place) != Some(place)));
         }
-        let mut size = 0;
-        for place in places {
-            let Some(message) = store.engine.message(place)? else { continue };
-            size += message.len();
-            batch.messages.push((place, message));
-            if size >= BATCH_BYTES {
+        let mut places = places.as_slice();
+        loop {
+            let some = take_up_to(BATCH_BYTES, &mut places, |place| place.length as usize);
+            let messages = some.iter().zip(store.engine.messages(some)?);
+            batch.messages.extend(messages.filter_map(|(&place, message)| Some((place, message?))));
+            if !batch.is_empty() {
                 write_batch(out, &std::mem::take(&mut batch))?;
-                size = 0;
+            }
+            if places.is_empty() {
+                return Ok(());
             }
         }
-        if batch.is_empty() { Ok(()) } else { write_batch(out, &batch) }
     })?;
     write_batch(out, &Changes::default())?;
     Ok(out.flush()?)

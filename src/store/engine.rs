@@ -10,6 +10,8 @@ use super::Result;
 use crate::entry::{Place, Shelf};
 
 pub type Bytes = Vec<u8>;
+/// One answer for each thing asked for, in order.
+pub type Values = Vec<Option<Bytes>>;
 
 /// Everything that one commit does.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -32,9 +34,20 @@ impl Changes {
     }
 }
 
+/// Takes the first of `items`, up to the one with which their sizes reach `bytes`.
+pub(super) fn take_up_to<'a, T>(bytes: usize, items: &mut &'a [T], size: impl Fn(&T) -> usize) -> &'a [T] {
+    let mut total = 0;
+    let last = items.iter().position(|item| {
+        total += size(item);
+        total >= bytes
+    });
+    let first;
+    (first, *items) = items.split_at(last.map_or(items.len(), |last| last + 1));
+    first
+}
+
 pub trait Records {
-    /// One answer for each key, in order.
-    fn fetch(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>>;
+    fn fetch(&self, keys: &[Bytes]) -> Result<Values>;
 
     /// Up to `limit` records with `from <= key < before`, in key order. Only durable ones are seen.
     fn range(&self, from: &[u8], before: &[u8], limit: usize) -> Result<Vec<(Bytes, Bytes)>>;
@@ -52,11 +65,14 @@ pub trait Claim: Send {
 }
 
 pub trait Engine: Records + Send + Sync {
-    /// Waits for the writer before it.
-    fn take_turn(&self) -> Result<Box<dyn Turn + '_>>;
+    /// Waits for the writer before it, and reads `keys` in the same round trip.
+    fn take_turn(&self, keys: &[Bytes]) -> Result<(Box<dyn Turn + '_>, Values)>;
 
-    /// `None` once it is erased, or its shelf dropped.
-    fn message(&self, place: Place) -> Result<Option<Bytes>>;
+    /// `None` for one that is erased, or whose shelf is dropped.
+    fn messages(&self, places: &[Place]) -> Result<Values>;
+
+    /// Deletes part of a shelf that is about to be dropped, while writers go on. False once the drop will be quick.
+    fn thin_out(&self, shelf: Shelf) -> Result<bool>;
 
     /// Passes on batches of records which, applied in order, give the store as it was at one moment. Writers go on.
     fn copy(&self, visit: &mut dyn FnMut(Changes) -> Result<()>) -> Result<()>;

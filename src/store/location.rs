@@ -5,26 +5,28 @@ use std::path::{Path, PathBuf};
 
 use super::engine::{Changes, Engine};
 use super::tables::{FORMAT, FORMAT_VERSION, SIGNING_KEYS, TOTALS, Totals};
-use super::{Error, Result, sled};
+use super::{Error, Result, postgres, sled};
 use crate::config;
 use crate::return_path::SigningKey;
 
 #[derive(Debug, Clone)]
 pub enum Location {
     Sled(PathBuf),
+    Postgres(Box<config::Database>),
 }
 
 /// What a new store is filled with.
 pub(super) type Contents<'a> = &'a mut dyn Iterator<Item = Result<Changes>>;
 
 impl Location {
-    pub fn new(data_folder: &Path, _config: &config::Store) -> Self {
-        Self::Sled(data_folder.to_owned())
+    pub fn new(data_folder: &Path, config: &config::Store) -> Self {
+        config.url.clone().map_or_else(|| Self::Sled(data_folder.to_owned()), |url| Self::Postgres(url.into()))
     }
 
     pub fn has_store(&self) -> Result<bool> {
         match self {
             Self::Sled(folder) => sled::exists(folder),
+            Self::Postgres(database) => postgres::exists(database),
         }
     }
 
@@ -41,16 +43,16 @@ impl Location {
     pub(super) fn build(&self, contents: Contents, replace: bool) -> Result<bool> {
         match self {
             Self::Sled(folder) => sled::build(folder, contents, replace),
+            Self::Postgres(database) => postgres::build(database, contents, replace),
         }
     }
 
     /// The engine alone, with no check of what it holds.
     pub(super) fn engine(&self) -> Result<Box<dyn Engine>> {
-        if !self.has_store()? {
-            return Err(Error::Missing(self.to_string()));
-        }
         match self {
+            Self::Sled(_) if !self.has_store()? => Err(Error::Missing(self.to_string())),
             Self::Sled(folder) => Ok(Box::new(sled::Sled::open(folder)?)),
+            Self::Postgres(database) => Ok(Box::new(postgres::Postgres::new(database))),
         }
     }
 }
@@ -59,6 +61,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Sled(folder) => folder.display().fmt(f),
+            Self::Postgres(database) => database.fmt(f),
         }
     }
 }

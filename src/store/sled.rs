@@ -16,10 +16,10 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use self::database::Database;
 use self::shelves::Shelves;
-use super::engine::{Bytes, Changes, Claim, Engine, Records, Turn};
+use super::engine::{Bytes, Changes, Claim, Engine, Records, Turn, Values};
 use super::location::Contents;
 use super::{Error, Result};
-use crate::entry::Place;
+use crate::entry::{Place, Shelf};
 
 /// sled cannot reopen on a full disk, so nothing at all is written with less room than two of its segments.
 const LEAST_ROOM: u64 = 2 * database::SEGMENT_BYTES as u64;
@@ -52,7 +52,7 @@ pub fn build(data_folder: &Path, contents: Contents, replace: bool) -> Result<bo
 fn fill(folder: &Path, contents: Contents) -> Result<()> {
     let sled = Sled::with(Database::create(folder)?, folder)?;
     for changes in contents {
-        sled.take_turn()?.commit(changes?)?;
+        sled.take_turn(&[])?.0.commit(changes?)?;
     }
     Ok(())
 }
@@ -121,12 +121,18 @@ impl Records for Sled {
 }
 
 impl Engine for Sled {
-    fn take_turn(&self) -> Result<Box<dyn Turn + '_>> {
-        Ok(Box::new(SledTurn { sled: self, copies: self.writer.lock() }))
+    fn take_turn(&self, keys: &[Bytes]) -> Result<(Box<dyn Turn + '_>, Values)> {
+        let turn = SledTurn { sled: self, copies: self.writer.lock() };
+        Ok((Box::new(turn), self.fetch(keys)?))
     }
 
-    fn message(&self, place: Place) -> Result<Option<Bytes>> {
-        Ok(self.shelves.read(place)?)
+    fn messages(&self, places: &[Place]) -> Result<Values> {
+        places.iter().map(|&place| Ok(self.shelves.read(place)?)).collect()
+    }
+
+    /// A shelf is one file, which goes at once.
+    fn thin_out(&self, _shelf: Shelf) -> Result<bool> {
+        Ok(false)
     }
 
     /// sled has no snapshots. This scans while writers go on, then passes on again whatever they wrote meanwhile.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::engine::{Bytes, Changes, Records, Turn};
+use super::engine::{Bytes, Changes, Engine, Records, Turn};
 use super::tables::{
     DEAD_LETTERS, HELD, HISTORIES, LOG, REVIEWS, SCHEDULE, SHELVES, Scheduled, ShelfUse, TALLIES, TOTALS, Totals, slot,
 };
@@ -18,6 +18,7 @@ const ENTRY_BYTES: u64 = 4096;
 pub struct Transaction<'a> {
     turn: Box<dyn Turn + 'a>,
     changes: Changes,
+    wanted: Vec<Bytes>,
     prefetched: HashMap<Bytes, Option<Bytes>>,
     totals: Totals,
     stored_totals: Totals,
@@ -26,17 +27,11 @@ pub struct Transaction<'a> {
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn begin(turn: Box<dyn Turn + 'a>) -> Result<Self> {
-        let stored = turn.fetch(&[TOTALS.key(&())])?.pop().flatten();
-        let totals = TOTALS.decode(&stored.unwrap_or_default())?;
-        Ok(Self {
-            turn,
-            changes: Changes::default(),
-            prefetched: HashMap::new(),
-            totals,
-            stored_totals: totals,
-            counted: BTreeMap::new(),
-        })
+    pub(super) fn begin(engine: &'a dyn Engine) -> Result<Self> {
+        let (turn, mut stored) = engine.take_turn(&[TOTALS.key(&())])?;
+        let totals = TOTALS.decode(&stored.pop().flatten().unwrap_or_default())?;
+        let (changes, wanted, prefetched, counted) = Default::default();
+        Ok(Self { turn, changes, wanted, prefetched, totals, stored_totals: totals, counted })
     }
 
     pub(super) fn commit(mut self) -> Result<()> {
@@ -67,14 +62,20 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
+    /// Notes records for the next [`Transaction::prefetch`] to read along with its own.
+    pub fn want<'k, K: Key + 'k, V: Value>(&mut self, table: Table<K, V>, keys: impl IntoIterator<Item = &'k K>) {
+        self.wanted.extend(keys.into_iter().map(|key| table.key(key)));
+    }
+
     /// Reads many records in one round trip, ahead of the `get` of each.
     pub fn prefetch<'k, K: Key + 'k, V: Value>(
         &mut self,
         table: Table<K, V>,
         keys: impl IntoIterator<Item = &'k K>,
     ) -> Result<()> {
-        let keys: Vec<Bytes> = keys.into_iter().map(|key| table.key(key)).collect();
-        let values = self.turn.fetch(&keys)?;
+        self.want(table, keys);
+        let keys = std::mem::take(&mut self.wanted);
+        let values = if keys.is_empty() { Vec::new() } else { self.turn.fetch(&keys)? };
         self.prefetched.extend(keys.into_iter().zip(values));
         Ok(())
     }

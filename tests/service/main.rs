@@ -2,6 +2,7 @@
 
 // Fixtures
 mod conversation;
+mod database;
 mod disk;
 mod dsn;
 mod exim;
@@ -20,6 +21,7 @@ mod faults;
 mod import;
 mod limits;
 mod policy_service;
+mod postgres;
 mod protocol;
 mod proxy;
 mod real_peers;

@@ -20,7 +20,7 @@ use crate::time::Time;
 pub struct Grounds {
     reports: Vec<(Time, Finding)>,
     /// The address's newest entry when they were gathered. Absent if its suppression was not in question.
-    as_of: Option<u64>,
+    pub as_of: Option<u64>,
 }
 
 impl Grounds {

@@ -1,0 +1,166 @@
+//! A connection with the engine's statements prepared. Each takes arrays, so a batch costs one round trip.
+
+use std::time::Duration;
+
+use tokio::try_join;
+use tokio_postgres::{Client, Row, Statement};
+
+use super::connection::{Answer, Connection, LOOKUP, WORK};
+use super::{Lock, schema};
+use crate::config::Database;
+use crate::entry::{Place, Shelf};
+use crate::store::Result;
+use crate::store::engine::{Bytes, Changes, Values, take_up_to};
+
+/// The raw messages that one statement writes or deletes, so that it ends well within its time limit.
+const STATEMENT_BYTES: usize = 16 << 20;
+
+const FETCH: &str = "
+    SELECT (SELECT value FROM bouncebox.records WHERE key = wanted)
+    FROM unnest($1::bytea[]) WITH ORDINALITY AS keys (wanted, n) ORDER BY n";
+const RANGE: &str = "SELECT key, value FROM bouncebox.records WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3";
+const WRITE_RECORDS: &str = "
+    WITH deleted AS (DELETE FROM bouncebox.records WHERE key = ANY ($3::bytea[]))
+    INSERT INTO bouncebox.records SELECT * FROM unnest($1::bytea[], $2::bytea[])
+    ON CONFLICT (key) DO UPDATE SET value = excluded.value";
+const WRITE_MESSAGES: &str = "
+    INSERT INTO bouncebox.messages SELECT * FROM unnest($1::bigint[], $2::boolean[], $3::bigint[], $4::bytea[])
+    ON CONFLICT (day, from_strangers, start) DO UPDATE SET packed = excluded.packed";
+
+// These are rare, and not kept prepared.
+const READ_MESSAGES: &str = "
+    SELECT (SELECT packed FROM bouncebox.messages WHERE (day, from_strangers, start) = (d, f, s))
+    FROM unnest($1::bigint[], $2::boolean[], $3::bigint[]) WITH ORDINALITY AS places (d, f, s, n) ORDER BY n";
+const ERASE_MESSAGES: &str = "
+    DELETE FROM bouncebox.messages USING unnest($1::bigint[], $2::boolean[], $3::bigint[]) AS places (d, f, s)
+    WHERE (day, from_strangers, start) = (d, f, s)";
+const THIN_OUT: &str = "
+    DELETE FROM bouncebox.messages WHERE day = $1 AND from_strangers = $2
+    AND start < $3 + (SELECT min(start) FROM bouncebox.messages WHERE day = $1 AND from_strangers = $2)";
+
+pub struct Session {
+    pub connection: Connection,
+    statements: Statements,
+}
+
+struct Statements {
+    fetch: Statement,
+    range: Statement,
+    write_records: Statement,
+    write_messages: Statement,
+}
+
+impl Session {
+    pub fn open(database: &Database) -> Result<Self> {
+        let mut connection = Connection::open(database)?;
+        schema::enter(&mut connection, database)?;
+        Self::prepare(connection)
+    }
+
+    pub fn prepare(mut connection: Connection) -> Result<Self> {
+        let (fetch, range, write_records, write_messages) = connection.run(LOOKUP, async |client| {
+            let prepare = |sql| client.prepare(sql);
+            try_join!(prepare(FETCH), prepare(RANGE), prepare(WRITE_RECORDS), prepare(WRITE_MESSAGES))
+        })?;
+        Ok(Self { connection, statements: Statements { fetch, range, write_records, write_messages } })
+    }
+
+    pub fn fetch(&mut self, keys: &[Bytes], limit: Duration) -> Result<Values> {
+        self.connection.run(limit, async |client| self.statements.fetch(client, keys).await)
+    }
+
+    pub fn range(&mut self, from: &[u8], before: &[u8], limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        self.connection.run(LOOKUP, async |client| {
+            let rows = client.query(&self.statements.range, &[&from, &before, &limit]).await?;
+            rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+        })
+    }
+
+    pub fn messages(&mut self, places: &[Place]) -> Result<Values> {
+        let (days, kinds, starts) = columns(places);
+        self.connection.run(WORK, async |client| values(&client.query(READ_MESSAGES, &[&days, &kinds, &starts]).await?))
+    }
+
+    /// Deletes the first messages of a shelf. False if it had none.
+    pub fn thin_out(&mut self, Shelf { day, from_strangers }: Shelf) -> Result<bool> {
+        let (day, bytes) = (i64::from(day), STATEMENT_BYTES as i64);
+        self.connection
+            .run(WORK, async |client| Ok(client.execute(THIN_OUT, &[&day, &from_strangers, &bytes]).await? > 0))
+    }
+
+    /// Begins a transaction, waits for the writer's lock, and then reads `keys`.
+    pub fn take_turn(&mut self, keys: &[Bytes]) -> Result<Values> {
+        let begin = format!("BEGIN; SELECT pg_advisory_xact_lock({})", Lock::Turn as i64);
+        self.connection.run(WORK, async |client| {
+            Ok(try_join!(biased; client.batch_execute(&begin), self.statements.fetch(client, keys))?.1)
+        })
+    }
+
+    pub fn write(&mut self, changes: &Changes) -> Result<()> {
+        self.write_then(changes, "")
+    }
+
+    pub fn commit(&mut self, changes: &Changes) -> Result<()> {
+        self.write_then(changes, "COMMIT")
+    }
+
+    /// Sends `last_word` along with the last writes. If one of those fails, the server takes a COMMIT for a ROLLBACK.
+    fn write_then(&mut self, changes: &Changes, last_word: &str) -> Result<()> {
+        if !changes.erased_messages.is_empty() {
+            let (days, kinds, starts) = columns(&changes.erased_messages);
+            self.connection
+                .run(WORK, async |client| client.execute(ERASE_MESSAGES, &[&days, &kinds, &starts]).await)?;
+        }
+        for &shelf in &changes.dropped_shelves {
+            while self.thin_out(shelf)? {}
+        }
+        let Self { connection, statements } = self;
+        let mut rest = changes.messages.as_slice();
+        let messages = loop {
+            let some = take_up_to(STATEMENT_BYTES, &mut rest, |(_, packed)| packed.len());
+            if rest.is_empty() {
+                break some;
+            }
+            connection.run(WORK, async |client| statements.write_messages(client, some).await)?;
+        };
+        connection.run(WORK, async |client| {
+            let writes = (statements.write_messages(client, messages), statements.write_records(client, changes));
+            try_join!(biased; writes.0, writes.1, client.batch_execute(last_word)).map(drop)
+        })
+    }
+}
+
+/// Each sends its request on its first poll, so `try_join!(biased; ..)` keeps them in order.
+impl Statements {
+    async fn fetch(&self, client: &Client, keys: &[Bytes]) -> Answer<Values> {
+        values(&client.query(&self.fetch, &[&keys]).await?)
+    }
+
+    async fn write_records(&self, client: &Client, changes: &Changes) -> Answer<()> {
+        let (mut keys, mut values, mut deleted) = (Vec::new(), Vec::new(), Vec::new());
+        for (key, value) in &changes.records {
+            if value.is_some() { &mut keys } else { &mut deleted }.push(key);
+            values.extend(value);
+        }
+        client.execute(&self.write_records, &[&keys, &values, &deleted]).await.map(drop)
+    }
+
+    async fn write_messages(&self, client: &Client, messages: &[(Place, Bytes)]) -> Answer<()> {
+        if messages.is_empty() {
+            return Ok(());
+        }
+        let (places, packed): (Vec<Place>, Vec<&Bytes>) = messages.iter().map(|(place, bytes)| (*place, bytes)).unzip();
+        let (days, kinds, starts) = columns(&places);
+        client.execute(&self.write_messages, &[&days, &kinds, &starts, &packed]).await.map(drop)
+    }
+}
+
+fn columns(places: &[Place]) -> (Vec<i64>, Vec<bool>, Vec<i64>) {
+    let row = |Place { shelf, offset, .. }: &Place| (i64::from(shelf.day), shelf.from_strangers, offset.cast_signed());
+    places.iter().map(row).collect()
+}
+
+fn values(rows: &[Row]) -> Answer<Values> {
+    rows.iter().map(|row| row.try_get(0)).collect()
+}

@@ -1,0 +1,102 @@
+//! Two nodes at work on one database.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::thread::scope;
+
+use serde_json::Value;
+
+use super::{node, node_at};
+use crate::database::Database;
+use crate::dsn::{Dsn, GREYLISTED, HARD};
+use crate::site::{Server, Site, wait_until};
+
+/// Runs `work` on each server at the same time.
+fn on_each(servers: &[Server], work: impl Fn(&Server) + Sync) {
+    scope(|scope| servers.iter().for_each(|server| _ = scope.spawn(|| work(server))));
+}
+
+fn count(site: &Site, event_type: &str) -> usize {
+    site.rows("events", "type").iter().filter(|found| *found == event_type).count()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn nodes_that_start_together_make_one_store() {
+    let database = Database::new();
+    for round in 0..3 {
+        let url = database.add(&format!("round{round}"));
+        let sites = [(); 4].map(|()| node_at(&url, "domains = ['bounces.example.com']"));
+        let servers = scope(|scope| {
+            sites.each_ref().map(|site| scope.spawn(|| site.serve(""))).map(|started| started.join().unwrap())
+        });
+        let creators = servers.iter().filter(|server| server.logged("store opened")[0]["is_new"] == true);
+        assert_eq!(creators.count(), 1);
+        let signed: BTreeSet<_> = sites.iter().map(|site| site.run("return-path ann@example.org").stdout).collect();
+        assert!(signed.len() == 1 && signed.first().unwrap().contains("@bounces.example.com"), "{signed:?}");
+        servers.into_iter().for_each(Server::stop);
+    }
+    assert!(!database.log().contains("ERROR"), "{}", database.log());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_report_sent_to_both_nodes_counts_once() {
+    let database = Database::new();
+    let sites = [node(&database), node(&database)];
+    let reports: Vec<Dsn> = (0..50).map(|n| Dsn::new(&format!("gone{n}@example.org"), HARD)).collect();
+    on_each(&sites.each_ref().map(|site| site.serve("")), |server| {
+        reports.iter().for_each(|report| server.deliver(report));
+    });
+    assert_eq!((count(&sites[0], "report.hard"), sites[1].json("list").len()), (50, 50));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn reports_on_one_address_lose_no_update() {
+    let database = Database::new();
+    let sites = [(); 2].map(|()| node_at(&database.url(), "retry.base = '1h'"));
+    on_each(&sites.each_ref().map(|site| site.serve("")), |server| {
+        (0..10).for_each(|_| server.deliver(Dsn::new("ann@example.org", GREYLISTED)));
+    });
+    let story = sites[0].json("show ann@example.org").remove(0);
+    let events = story["events"].as_array().unwrap();
+    assert_eq!(events.iter().filter(|event| event["type"] == "report.soft").count(), 20);
+    assert_eq!(sites[1].json("retries").len(), 20);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_retry_fires_once() {
+    let database = Database::new();
+    let sites = [(); 2].map(|()| node_at(&database.url(), "retry.base = '1s'"));
+    let servers = sites.each_ref().map(|site| site.serve(""));
+    (0..100).for_each(|n| servers[n % 2].deliver(Dsn::new(&format!("user{n}@example.org"), GREYLISTED)));
+    wait_until(|| sites[0].json("retries").is_empty());
+    servers.into_iter().for_each(Server::stop);
+    let mut due = sites[1].rows("events", "type address");
+    due.retain(|event| event.starts_with("retry.due"));
+    assert_eq!((due.len(), due.iter().collect::<BTreeSet<_>>().len()), (100, 100));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_reader_skips_no_event_while_both_nodes_write() {
+    let database = Database::new();
+    let (sites, reader) = ([node(&database), node(&database)], node(&database));
+    let servers = sites.each_ref().map(|site| site.serve(""));
+    let mut follower = reader.command("events --follow --json --limit 600").stdout(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(follower.stdout.take().unwrap()).lines();
+    scope(|scope| {
+        for sender in 0..6 {
+            let server = &servers[sender % 2];
+            scope.spawn(move || {
+                (0..50).for_each(|n| server.deliver(Dsn::new(&format!("{sender}-{n}@example.org"), HARD)))
+            });
+        }
+        let mut ids = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["id"].clone());
+        (1..=600).for_each(|id| assert_eq!(ids.next().unwrap(), id));
+    });
+    assert!(follower.wait().unwrap().success());
+}
