@@ -5,8 +5,10 @@
 
 pub mod addresses;
 pub mod events;
+pub mod filled;
 pub mod forget;
 pub mod from_async;
+pub mod health;
 pub mod held;
 pub mod history;
 pub mod import;
@@ -20,6 +22,7 @@ pub mod suppressions;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::entry::{Entry, Operator};
 use crate::service::Service;
@@ -50,7 +53,7 @@ pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
 
 /// An operation whose answer can go on in further pages.
 pub trait Paged: Operation<Output = Page<Self::Item>> + Clone {
-    type Item;
+    type Item: Serialize + DeserializeOwned + Send;
 
     fn paging(&mut self) -> &mut Paging;
 }
@@ -68,7 +71,7 @@ impl Paging {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Page<T> {
     /// Can be empty although there is more, if a filter matched nothing here.
     pub items: Vec<T>,

@@ -14,7 +14,8 @@ pub struct Envelope {
 }
 
 /// Why a message was not stored. Each text is ours and one line.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Refusal {
     /// The store or DNS failed; the sender should try again.
     #[error("{0}")]

@@ -2,6 +2,7 @@
 
 mod database;
 mod dkim;
+mod http;
 mod retry;
 mod smtp;
 mod trust;
@@ -14,6 +15,7 @@ use serde::Deserialize;
 
 pub use self::database::{Database, Roots, SslMode};
 pub use self::dkim::Dkim;
+pub use self::http::{Http, Token};
 pub use self::retry::{Backoff, Retry};
 pub use self::smtp::Smtp;
 pub use self::trust::{Trust, Unverified};
@@ -32,6 +34,7 @@ pub struct Config {
     /// Never suppressed automatically.
     pub allow: Vec<Allowed>,
     pub smtp: Smtp,
+    pub http: Http,
     pub trust: Trust,
     pub dkim: Dkim,
     pub retry: Retry,

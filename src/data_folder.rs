@@ -1,7 +1,7 @@
 //! The data folder: private to its owner, and used by one process at a time.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -17,6 +17,16 @@ pub struct DataFolder(PathBuf);
 
 /// The right to open the store, until this is dropped or the process dies.
 pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
+
+/// Writes a file that only its owner can read, and that appears whole or not at all.
+pub fn write_private(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
+}
 
 impl DataFolder {
     pub fn new(path: &Path) -> io::Result<Self> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
+use utoipa::ToSchema;
 
 use crate::address::Address;
 use crate::entry::{Effect, Entry, Evidence, Finding, Why};
@@ -84,7 +85,7 @@ impl From<Class> for EventType {
 }
 
 /// One thing that happened.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Event {
     /// Rises with every event, and is never used again.
     pub id: u64,
@@ -97,7 +98,7 @@ pub struct Event {
 
 /// Fields that do not apply to an event's type are left out.
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Details {
     pub kind: Option<Kind>,
     pub class: Option<Class>,

@@ -23,14 +23,19 @@ use crate::time::Time;
 /// One answer for each message, in order. A store failure fails them all.
 pub fn commit(service: &Service, batch: Vec<Examined>) -> store::Result<Vec<Result<Receipt, Refusal>>> {
     check_room(service, batch.iter().map(|message| message.packed.size()).sum())?;
-    service.store.write(|transaction| {
+    let answers: Vec<_> = service.store.write(|transaction| {
         let now = service.now();
         let claims = || batch.iter().flat_map(|message| &message.claims);
         transaction.want(SHELVES, &[false, true].map(|from_strangers| Shelf { day: now.day(), from_strangers }));
         transaction.want(SEEN, claims().map(|claim| &claim.marker));
         transaction.prefetch(HISTORIES, claims().filter_map(|claim| Some(&claim.about.as_ref()?.0)))?;
-        batch.into_iter().map(|message| commit_one(transaction, &service.config, message, now)).collect()
-    })
+        batch
+            .into_iter()
+            .map(|message| commit_one(transaction, &service.config, message, now))
+            .collect::<store::Result<_>>()
+    })?;
+    answers.iter().flatten().for_each(|receipt| receipt.count(&service.counters));
+    Ok(answers)
 }
 
 /// Fails if `bytes` more would eat into the reserve, which is kept for retries, retention and operators.

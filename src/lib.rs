@@ -34,6 +34,7 @@ mod admin;
 mod background;
 mod dkim;
 mod ingest;
+mod metrics;
 mod retention;
 mod scheduler;
 mod service;
@@ -41,6 +42,7 @@ mod settings;
 
 // Edges
 mod control;
+mod http;
 mod listener;
 mod lists;
 mod mail_files;

@@ -16,7 +16,7 @@ use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::seats::Seats;
+pub use self::seats::{Seat, Seats};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: u32 = 8192;

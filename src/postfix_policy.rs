@@ -99,17 +99,19 @@ fn address_from_unquoted(value: &[u8]) -> Option<Address> {
 
 /// The reply that refuses `recipient`, if it is suppressed.
 async fn judge(service: &Arc<Service>, recipient: Address) -> Option<String> {
-    match from_async::look_up(service, recipient).await {
+    let (answer, reply) = match from_async::look_up(service, recipient).await {
         Ok(Standing { address, status: Status::Suppressed, reason, .. }) => {
             tracing::debug!(%address, "recipient refused");
-            Some(refusal(&reason.unwrap_or_default()))
+            ("reject", Some(refusal(&reason.unwrap_or_default())))
         }
-        Ok(_) => None,
+        Ok(_) => ("dunno", None),
         Err(error) => {
             tracing::error!(%error, "a policy query was let through");
-            None
+            ("store-failed", None)
         }
-    }
+    };
+    service.counters.count_policy_answer(answer);
+    reply
 }
 
 /// This can come back in a bounce. The rule `own-refusal` knows its words, so that it is never taken for news about

@@ -19,11 +19,12 @@ use crate::smtp::{self, Protocol};
 use crate::store::tables::BOUNCE_DOMAIN;
 use crate::store::{self, Read};
 use crate::time::MINUTE;
-use crate::{control, postfix_policy, retention};
+use crate::{control, http, postfix_policy, retention};
 
 pub struct Endpoints {
     pub smtp: Vec<Endpoint>,
     pub lmtp: Vec<Endpoint>,
+    pub http: Vec<Endpoint>,
     pub policy: Vec<Endpoint>,
 }
 
@@ -71,6 +72,12 @@ async fn serve(tasks: &Tasks, folder: &DataFolder, endpoints: Endpoints) -> anyh
         for endpoint in endpoints {
             smtp::check_endpoint(&service.config, &endpoint)?;
             running.spawn(mail_server.clone().serve(protocol, listen(name, &endpoint).await?, stop.clone()));
+        }
+    }
+    if !endpoints.http.is_empty() {
+        let api = http::Server::new(service.clone(), intake, folder.path())?;
+        for endpoint in endpoints.http {
+            running.spawn(api.clone().serve(listen("http", &endpoint).await?, stop.clone()));
         }
     }
     for endpoint in endpoints.policy {

@@ -7,6 +7,7 @@ use parking_lot::RwLock;
 
 use crate::classify::{Reader, Rules};
 use crate::config::Config;
+use crate::metrics::Counters;
 use crate::return_path::SigningKey;
 use crate::store::tables::SIGNING_KEYS;
 use crate::store::{self, Location, Read, Store};
@@ -15,6 +16,7 @@ use crate::time::{Clock, Time};
 pub struct Service {
     pub config: Config,
     pub store: Store,
+    pub counters: Counters,
     clock: Clock,
     reader: RwLock<Arc<Reader>>,
     /// A copy, so that reading a report never waits for the store.
@@ -24,7 +26,14 @@ pub struct Service {
 impl Service {
     pub fn open(location: &Location, config: Config, clock: Clock) -> anyhow::Result<Self> {
         let reader = RwLock::new(Arc::new(load_reader(&config)?));
-        let service = Self { config, clock, store: Store::open(location)?, reader, signing_keys: RwLock::default() };
+        let service = Self {
+            config,
+            clock,
+            counters: Counters::default(),
+            store: Store::open(location)?,
+            reader,
+            signing_keys: RwLock::default(),
+        };
         service.refresh_signing_keys()?;
         Ok(service)
     }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
+use utoipa::ToSchema;
 
 use super::{Operation, Result, check_remark, entry_by};
 use crate::address::Address;
@@ -13,7 +14,7 @@ use crate::store::Read;
 use crate::store::tables::HISTORIES;
 use crate::time::Time;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Status {
@@ -24,7 +25,7 @@ pub enum Status {
 }
 
 /// The answer to "may I mail this address?".
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Standing {
     pub address: Address,
     pub status: Status,
@@ -36,7 +37,7 @@ pub struct Standing {
 
 /// What a suppression rests on. Empty for an address that has none.
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Grounds {
     pub source: Option<Source>,
     pub since: Option<Time>,
@@ -89,7 +90,7 @@ impl Operation for Check {
 }
 
 /// An address after a change by hand.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Changed {
     #[serde(flatten)]
     pub standing: Standing,

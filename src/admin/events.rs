@@ -1,6 +1,7 @@
 //! Reading the ordered log from a position.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Operation, PAGE, Result};
 use crate::entry::Entry;
@@ -20,7 +21,7 @@ pub struct Events {
     pub limit: Option<usize>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct EventPage {
     pub events: Vec<Event>,
     /// The position to read from next. It also moves past events that the filter left out.

@@ -1,6 +1,7 @@
 //! Erasing an address: its suppression, retries, events and raw reports. The event that records this names nobody.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Operation, PAGE, Result, entry_by};
 use crate::address::Address;
@@ -15,7 +16,7 @@ pub struct Forget {
     pub operator: Operator,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Forgotten {
     pub address: Address,
     /// False if nothing was known of it.

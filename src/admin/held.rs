@@ -1,6 +1,7 @@
 //! An operator's ruling on held reports.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Error, Operation, Result, entry_by};
 use crate::entry::{Effect, Entry, Evidence, Operator};
@@ -17,7 +18,7 @@ pub struct Approve {
     pub operator: Operator,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Ruling {
     pub id: u64,
     #[serde(flatten)]

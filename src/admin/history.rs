@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use utoipa::ToSchema;
 
 use super::addresses::Standing;
 use super::{Operation, Result};
@@ -20,7 +21,7 @@ pub struct Show {
     pub limit: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Story {
     #[serde(flatten)]
     pub standing: Standing,

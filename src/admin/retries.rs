@@ -1,6 +1,7 @@
 //! The schedule and the dead letters: listing them, and stepping in.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Error, Operation, Page, Paged, Paging, Result, entry_by};
 use crate::address::Address;
@@ -14,7 +15,7 @@ use crate::store::{self, Read};
 use crate::time::Time;
 
 /// A message that awaits a retry, or a dead letter.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Retry {
     pub address: Address,
     pub message_id: Option<String>,

@@ -1,6 +1,7 @@
 //! Signed return paths, and the keys that sign them.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Error, Operation, Result, entry_by};
 use crate::address::{Address, Domain};
@@ -18,7 +19,7 @@ pub struct Sign {
     pub domain: Option<Domain>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Signed {
     pub address: Address,
     pub return_path: String,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{Error, Operation, Result};
 use crate::ingest::HOW_TO_VERIFY;
@@ -22,7 +23,8 @@ const SHEETS: usize = 256;
 const MOST_FACTS: usize = 50_000;
 
 /// The period is the whole days, in UTC, that these times touch.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 pub struct Stats {
     pub since: Option<Time>,
     pub until: Option<Time>,
@@ -30,11 +32,12 @@ pub struct Stats {
 
 pub type ByClass = BTreeMap<Class, u64>;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Figures {
     pub since: Time,
     /// Not included.
     pub until: Time,
+    #[schema(value_type = BTreeMap<String, u64>)]
     pub classes: ByClass,
     pub days: Vec<Day>,
     pub reasons: Vec<ReasonCount>,
@@ -49,26 +52,27 @@ pub struct Figures {
     pub to_verify: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Day {
     pub date: String,
+    #[schema(value_type = BTreeMap<String, u64>)]
     pub classes: ByClass,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ReasonCount {
     pub class: Class,
     pub reason: Reason,
     pub count: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct DomainCount {
     pub domain: String,
     pub count: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct BlockerCount {
     pub by: String,
     pub reason: Reason,
@@ -76,7 +80,7 @@ pub struct BlockerCount {
     pub count: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct DiagnosticCount {
     pub diagnostic: String,
     pub class: Class,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::addresses::{Standing, change_each};
-use super::{Error, Operation, Page, Paged, Paging, Result};
+use super::{Error, Operation, PAGE, Page, Paged, Paging, Result};
 use crate::address::Domain;
 use crate::entry::Operator;
 use crate::history::{History, Source};
@@ -58,7 +58,12 @@ impl Operation for List {
     fn run(self, service: &Service) -> Result<Page<Standing>> {
         let (now, limit) = (service.now(), self.paging.limit());
         let span = self.filter.domain.as_ref().map_or(HISTORIES.all(), |domain| HISTORIES.all().within(domain));
-        Page::of(service.store.scan(span.after(self.paging.after.as_ref()), limit)?, limit, |histories| {
+        let mut histories = service.store.scan(span.after(self.paging.after.as_ref()), PAGE)?;
+        // The page ends with the last match that it has room for.
+        let mut matches = (1..).zip(&histories).filter(|(_, (_, history))| self.filter.matches(history, now));
+        let read = matches.nth(limit - 1).map_or(PAGE, |(read, _)| read);
+        histories.truncate(read);
+        Page::of(histories, read, |histories| {
             let chosen = histories.iter().filter(|(_, history)| self.filter.matches(history, now));
             chosen.map(|(key, history)| Ok(Standing::new(key.address()?, history, now))).collect()
         })

@@ -28,6 +28,10 @@ pub struct Args {
     #[arg(long, value_name = "ADDR")]
     lmtp: Vec<Endpoint>,
 
+    /// Where to serve the HTTP API, such as 127.0.0.1:8025
+    #[arg(long, value_name = "ADDR")]
+    http: Vec<Endpoint>,
+
     /// Where to answer Postfix's policy queries, such as 127.0.0.1:10040
     #[arg(long, value_name = "ADDR")]
     policy: Vec<Endpoint>,
@@ -46,9 +50,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, Context { settings, output }: &mut Context) -> anyhow::Result<()> {
-    let Args { smtp, lmtp, policy, domains, log_level, check } = args;
+    let Args { smtp, lmtp, http, policy, domains, log_level, check } = args;
     settings.config.domains.extend(domains);
-    let endpoints = Endpoints { smtp, lmtp, policy };
+    let endpoints = Endpoints { smtp, lmtp, http, policy };
     if check {
         serve::check(settings, &endpoints)?;
         let sentence = "The configuration, rules, certificate and listeners are in order.";

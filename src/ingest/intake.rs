@@ -1,5 +1,6 @@
 //! The way in for mail from the network: many sessions examine, and one writer commits whatever is waiting as a batch.
 
+use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 
@@ -35,12 +36,14 @@ impl Intake {
     }
 
     /// Resolves once the message is on disk, or refused.
-    pub async fn take(&self, envelope: Envelope, raw: Vec<u8>) -> Result<Receipt, Refusal> {
-        let peer = envelope.peer;
-        let answer = self.examine_and_commit(Origin::Network(envelope), raw).await;
+    pub async fn take(&self, origin: Origin, peer: IpAddr, raw: Vec<u8>) -> Result<Receipt, Refusal> {
+        let answer = self.examine_and_commit(origin, raw).await;
         match &answer {
             Ok(receipt) => receipt.log(peer),
-            Err(refusal) => tracing::warn!(%peer, %refusal, "mail refused"),
+            Err(refusal) => {
+                self.service.counters.count_refusal(refusal.into());
+                tracing::warn!(%peer, %refusal, "mail refused");
+            }
         }
         answer
     }
@@ -60,7 +63,8 @@ impl Intake {
 
 impl Inbox for Intake {
     async fn receive(&self, envelope: Envelope, raw: Vec<u8>) -> Result<(), Refusal> {
-        self.take(envelope, raw).await.map(drop)
+        let peer = envelope.peer;
+        self.take(Origin::Network(envelope), peer, raw).await.map(drop)
     }
 }
 

@@ -4,15 +4,17 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
+use utoipa::ToSchema;
 
 use crate::address::Address;
 use crate::entry::{Effect, Evidence, Finding};
+use crate::metrics::Counters;
 use crate::report::{Class, Kind, Reason};
 
 pub const HOW_TO_VERIFY: &str = "list your own mail servers in trust.networks, name your signing domain in \
     trust.dkim_domains, or send with `bouncebox return-path`";
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
     pub kind: Kind,
     /// All of it had been counted before.
@@ -20,7 +22,7 @@ pub struct Receipt {
     pub recipients: Vec<Settled>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Settled {
     pub address: Address,
     pub class: Class,
@@ -31,7 +33,9 @@ pub struct Settled {
 }
 
 /// The most notable effect of a report on an address, least notable first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr, ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Outcome {
@@ -66,6 +70,11 @@ impl Receipt {
     pub fn outcomes(&self) -> impl Iterator<Item = &'static str> {
         let of_the_mail = self.recipients.is_empty().then_some(if self.duplicate { "duplicate" } else { "kept" });
         self.recipients.iter().map(|settled| settled.outcome.into()).chain(of_the_mail)
+    }
+
+    pub fn count(&self, counters: &Counters) {
+        let classes = self.recipients.iter().map(|settled| settled.class.into()).chain(["none"]);
+        classes.zip(self.outcomes()).for_each(|(class, outcome)| counters.count_report(class, outcome));
     }
 
     /// One line for each recipient, or one for mail that reports on nobody.

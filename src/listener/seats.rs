@@ -1,8 +1,9 @@
 //! A limit on connections that idle clients cannot use to lock others out: the newcomer always gets a seat, and the
-//! oldest connection loses its own. It suits protocols whose clients connect again by themselves.
+//! oldest connection loses its own, a favoured one last. It suits protocols whose clients connect again by themselves.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
@@ -16,13 +17,15 @@ pub struct Seats {
 #[derive(Default)]
 struct Taken {
     arrivals: u64,
-    by_arrival: BTreeMap<u64, CancellationToken>,
+    /// By whether it is favoured, and then by arrival.
+    in_leaving_order: BTreeMap<(bool, u64), CancellationToken>,
 }
 
 /// One connection's place, given up when dropped.
 pub struct Seat {
     seats: Arc<Seats>,
     arrival: u64,
+    is_favoured: AtomicBool,
     lost: CancellationToken,
 }
 
@@ -35,19 +38,34 @@ impl Seats {
 
     pub fn take(self: &Arc<Self>) -> Seat {
         let mut taken = self.taken.lock();
-        if taken.by_arrival.len() >= self.most
-            && let Some((_, oldest)) = taken.by_arrival.pop_first()
+        if taken.in_leaving_order.len() >= self.most
+            && let Some((_, oldest)) = taken.in_leaving_order.pop_first()
         {
             oldest.cancel();
         }
         taken.arrivals += 1;
-        let seat = Seat { seats: self.clone(), arrival: taken.arrivals, lost: CancellationToken::new() };
-        taken.by_arrival.insert(seat.arrival, seat.lost.clone());
+        let seat = Seat {
+            seats: self.clone(),
+            arrival: taken.arrivals,
+            is_favoured: false.into(),
+            lost: CancellationToken::new(),
+        };
+        taken.in_leaving_order.insert((false, seat.arrival), seat.lost.clone());
         seat
     }
 }
 
 impl Seat {
+    /// For a client that has proved who it is.
+    pub fn favour(&self) {
+        if !self.is_favoured.swap(true, Ordering::Relaxed) {
+            let order = &mut self.seats.taken.lock().in_leaving_order;
+            if let Some(lost) = order.remove(&(false, self.arrival)) {
+                order.insert((true, self.arrival), lost);
+            }
+        }
+    }
+
     /// Runs `session` until it ends, or until a newcomer needs the seat.
     pub async fn hold_for(&self, session: impl Future) {
         self.lost.run_until_cancelled(session).await;
@@ -56,6 +74,6 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.seats.taken.lock().by_arrival.remove(&self.arrival);
+        self.seats.taken.lock().in_leaving_order.remove(&(*self.is_favoured.get_mut(), self.arrival));
     }
 }

@@ -9,13 +9,14 @@ use super::Endpoints;
 use crate::listener::Endpoint;
 use crate::service::load_reader;
 use crate::settings::Settings;
-use crate::{dkim, smtp};
+use crate::{dkim, http, smtp};
 
 /// Run by root, it reads files as the data folder's owner, who is the one that will have to.
 pub fn check(Settings { config, folder, .. }: &Settings, endpoints: &Endpoints) -> anyhow::Result<()> {
     folder.as_owner(|| {
         load_reader(config)?;
         dkim::Verifier::new(config)?;
+        http::check(&config.http)?;
         smtp::check(config, endpoints.smtp.iter().chain(&endpoints.lmtp))
     })?;
 
@@ -34,7 +35,7 @@ pub fn check(Settings { config, folder, .. }: &Settings, endpoints: &Endpoints) 
     Ok(())
 }
 
-fn by_option(Endpoints { smtp, lmtp, policy }: &Endpoints) -> Vec<(&str, &Endpoint)> {
-    let options = [("smtp", smtp), ("lmtp", lmtp), ("policy", policy)].into_iter();
+fn by_option(Endpoints { smtp, lmtp, http, policy }: &Endpoints) -> Vec<(&str, &Endpoint)> {
+    let options = [("smtp", smtp), ("lmtp", lmtp), ("http", http), ("policy", policy)].into_iter();
     options.flat_map(|(option, endpoints)| endpoints.iter().map(move |endpoint| (option, endpoint))).collect()
 }

@@ -2,20 +2,17 @@
 //!
 //! Mail servers encrypt opportunistically and do not check the name, so the generated one is enough to start with.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use parking_lot::RwLock;
-use tempfile::NamedTempFile;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
-use crate::config;
+use crate::{config, data_folder};
 
 const GENERATED: &str = "smtp-tls.pem";
 
@@ -30,7 +27,7 @@ impl Certificate {
         Self::check(settings)?;
         let chain_file = settings.certificate.clone().unwrap_or_else(|| data_folder.join(GENERATED));
         if settings.certificate.is_none() && !chain_file.exists() {
-            generate(hostname, data_folder).with_context(|| format!("cannot write {}", chain_file.display()))?;
+            generate(hostname, &chain_file).with_context(|| format!("cannot write {}", chain_file.display()))?;
         }
         let key_file = settings.key.clone().unwrap_or_else(|| chain_file.clone());
         Ok(Self { acceptor: RwLock::new(load(&chain_file, &key_file)?), chain_file, key_file })
@@ -52,14 +49,10 @@ impl Certificate {
     }
 }
 
-/// Key and certificate share one file, private to its owner, which appears whole or not at all.
-fn generate(hostname: &str, folder: &Path) -> anyhow::Result<()> {
+/// Key and certificate share one file.
+fn generate(hostname: &str, file: &Path) -> anyhow::Result<()> {
     let generated = rcgen::generate_simple_self_signed([hostname.to_owned()])?;
-    let mut file = NamedTempFile::new_in(folder)?;
-    write!(file, "{}{}", generated.signing_key.serialize_pem(), generated.cert.pem())?;
-    file.as_file().sync_all()?;
-    file.persist(folder.join(GENERATED))?;
-    Ok(File::open(folder)?.sync_all()?)
+    Ok(data_folder::write_private(file, &(generated.signing_key.serialize_pem() + &generated.cert.pem()))?)
 }
 
 fn load(chain_file: &Path, key_file: &Path) -> anyhow::Result<TlsAcceptor> {

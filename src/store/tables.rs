@@ -1,6 +1,7 @@
 //! The store's format: which tables there are, and what they hold.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Table;
 use crate::address::{Address, Domain};
@@ -21,6 +22,8 @@ pub const SIGNING_KEYS: Table<(), Vec<SigningKey>> = Table::new(b'k');
 pub const BOUNCE_DOMAIN: Table<(), Domain> = Table::new(b'b');
 /// When the duplicate markers were last searched for old ones.
 pub const LAST_SWEEP: Table<(), Time> = Table::new(b'w');
+/// When the health check last committed.
+pub const LAST_PROBE: Table<(), Time> = Table::new(b'?');
 pub const HISTORIES: Table<Address, History> = Table::new(b'a');
 pub const LOG: Table<u64, Entry> = Table::new(b'l');
 /// The log entries that await approval.
@@ -35,7 +38,7 @@ pub const TALLIES: Table<(u64, u8), Sheet> = Table::new(b'n');
 pub const SEEN: Table<Marker, Seen> = Table::new(b'm');
 pub const SHELVES: Table<Shelf, ShelfUse> = Table::new(b'f');
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Totals {
     pub last_event: u64,
     pub suppressed: u64,

@@ -1,6 +1,7 @@
 //! The real binary, with its store, over real sockets on loopback.
 
 // Fixtures
+mod api;
 mod conversation;
 mod database;
 mod disk;
@@ -18,6 +19,8 @@ mod deploy;
 mod dkim;
 mod export;
 mod faults;
+mod http_guards;
+mod http_operations;
 mod import;
 mod limits;
 mod policy_service;

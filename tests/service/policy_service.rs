@@ -1,9 +1,11 @@
 //! The Postfix policy service: its protocol, and the documented snippet in a real Postfix.
 
 use std::io::Write;
+use std::net::SocketAddr;
 
 use crate::conversation::Conversation;
 use crate::dsn::{Dsn, FULL, HARD};
+use crate::postfix::Postfix;
 use crate::site::{Server, Site, fields_of, wait_until};
 
 const SNIPPET: &str = include_str!("../../deploy/postfix/policy.cf");
@@ -136,4 +138,42 @@ fn clients_that_stall_do_not_keep_the_service_from_stopping() {
 #[test]
 fn the_manual_shows_the_snippet() {
     assert!(include_str!("../../docs/postfix.md").contains(SNIPPET));
+}
+
+fn postfix_asking(policy: SocketAddr, settings: &str) -> Postfix {
+    Postfix::start(&format!("{settings}\n{}", SNIPPET.replace("127.0.0.1:10040", &policy.to_string())))
+}
+
+#[test]
+#[ignore = "needs root and Postfix"]
+fn postfix_refuses_suppressed_recipients_and_sends_on_while_we_are_down() {
+    let site = Site::new();
+    let server = site.serve("--policy 127.0.0.1:0");
+    server.deliver(Dsn::new("gone@example.net", HARD));
+    site.json(r#"suppress '"a \"b"@example.net' staff@example.com"#);
+    let postfix = postfix_asking(server.address("policy"), "relay_domains = example.com");
+    let mut app = Conversation::greeted(postfix.address);
+    app.says("MAIL FROM:<app@example.com>", "250")
+        .says(
+            "RCPT TO:<Gone@example.net>",
+            "554 5.7.1 <Gone@example.net>: Recipient address rejected: Suppressed by bouncebox: no-such-user",
+        )
+        .says(r#"RCPT TO:<"a \"b"@example.net>"#, "554 5.7.1")
+        .says("RCPT TO:<fine@example.net>", "250")
+        .says("RCPT TO:<staff@example.com>", "250");
+    server.stop();
+    app.says("RCPT TO:<gone@example.net>", "250");
+}
+
+#[test]
+#[ignore = "needs root and Postfix"]
+fn postfix_tells_a_client_that_may_not_relay_nothing_of_the_list() {
+    let (site, server) = serving("");
+    site.json("suppress gone@example.net");
+    let postfix = postfix_asking(server.address("policy"), "mynetworks = 192.0.2.0/24\ncompatibility_level = 2");
+    let mut stranger = Conversation::greeted(postfix.address);
+    stranger.says("MAIL FROM:<someone@example.org>", "250");
+    for recipient in ["gone@example.net", "fine@example.net"] {
+        stranger.says(&format!("RCPT TO:<{recipient}>"), &format!("454 4.7.1 <{recipient}>: Relay access denied"));
+    }
 }
