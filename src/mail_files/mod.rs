@@ -96,7 +96,10 @@ fn read_folder(folder: &Path) -> Messages {
     }
     Box::new(files.flat_map(move |entry| match entry {
         Ok(entry) => read_stream(entry.path(), File::open(entry.path())),
-        Err(error) => failure(&error.path().unwrap_or(&root).to_owned(), io::Error::from(error)),
+        Err(error) => {
+            let path = error.path().unwrap_or(&root).to_owned();
+            failure(&path, io::Error::from(error))
+        }
     }))
 }
 

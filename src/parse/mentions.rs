@@ -120,7 +120,12 @@ impl Mention<'_> {
         let is_insider = parties.senders.contains(address) || is_one_of(address.local_part(), ROLE_ACCOUNTS);
         // Mail to a postmaster, or to oneself, can fail too.
         let heads_paragraph = opens_line && after.trim_start_matches('>').trim_end() == ":";
-        if cues.has(Cue::Bystander) || is_message_id || (is_insider && !is_addressee && !heads_paragraph) {
+        let is_cut_short = before.ends_with('<') && after.trim_start_matches(['.', '-']).trim_start().is_empty();
+        if cues.has(Cue::Bystander)
+            || is_message_id
+            || is_cut_short
+            || (is_insider && !is_addressee && !heads_paragraph)
+        {
             return None;
         }
         let line_start = clip(before, LINE_START);

@@ -98,9 +98,8 @@ impl<'a> Parts<'a> {
             ("text", "html") => {}
             // After the status part comes the returned message (RFC 6522 §3), whatever it is labelled.
             ("text", _) if !self.delivery_status.is_empty() && !self.notice.is_empty() => {
-                if self.returned.is_none() && Headers::split_message(body).0.has("From") {
-                    self.returned = Some(content.bytes());
-                }
+                let is_message = self.returned.is_none() && Headers::split_message(body).0.has("From");
+                self.returned = self.returned.take().or_else(|| is_message.then(|| content.bytes()));
             }
             ("text" | "multipart", _) if is_notice => content.append_to(&mut self.notice),
             _ => {}
@@ -165,13 +164,14 @@ fn delimiters<'a>(body: &'a [u8], boundary: &[u8]) -> impl Iterator<Item = (usiz
     })
 }
 
-/// The preamble, then each part. A missing closing delimiter is not missed.
+/// The preamble, then each part. Without a closing delimiter the message was cut, so an unfinished line is dropped.
 fn sections<'a>(body: &'a [u8], boundary: &[u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     let mut delimiters = delimiters(body, boundary);
     let mut next_start = Some(0);
     std::iter::from_fn(move || {
         let start = next_start?;
-        let (end, after, closes) = delimiters.next().unwrap_or((body.len(), body.len(), true));
+        let last_line_end = || memchr::memrchr(b'\n', body).map_or(0, |end| end + 1);
+        let (end, after, closes) = delimiters.next().unwrap_or_else(|| (last_line_end(), body.len(), true));
         next_start = (!closes).then_some(after);
         Some(body.get(start..end).unwrap_or_default())
     })

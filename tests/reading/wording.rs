@@ -1,5 +1,8 @@
 //! What servers say and how they lay it out, from the tables beside this file.
 
+use bouncebox::classify::{Reader, Rules};
+use bouncebox::report::Reason;
+
 use crate::{classify_messages, gist};
 
 #[test]
@@ -24,6 +27,13 @@ fn report_quoting(reply: &str) -> String {
          Final-Recipient: rfc822; ann@example.com\nAction: failed\nStatus: 5.0.0\nDiagnostic-Code: smtp; {reply}\n\n\
          --b\nContent-Type: text/rfc822-headers\n\nFrom: news@sender.example\n\n--b--\n"
     )
+}
+
+#[test]
+fn the_example_rule_file_changes_a_verdict() {
+    let reader = Reader::new(Rules::load(Some(include_str!("../../examples/rules.toml"))).unwrap(), Vec::new());
+    let report = reader.read(report_quoting("550 5.1.1 GW-712").as_bytes());
+    assert_eq!(report.recipients[0].verdict.reason, Reason::RateLimited);
 }
 
 #[test]
