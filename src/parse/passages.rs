@@ -11,6 +11,9 @@ use super::text::clip;
 use super::{Action, Delivery, LONGEST_PASSAGE};
 use crate::address::Address;
 
+/// Shared words are judged once for each recipient, which a small message with a long list could make costly.
+const JUDGED_IN_ALL: usize = 512 * 1024;
+
 /// Adds to each delivery's passage, and returns the text that is about nobody in particular.
 pub fn divide(notice: &str, deliveries: &mut [Delivery]) -> String {
     let mut owners = HashMap::new();
@@ -34,6 +37,10 @@ pub fn divide(notice: &str, deliveries: &mut [Delivery]) -> String {
         lines.into_iter().for_each(|(line, naming)| division.assign(line, naming));
     }
     push(&mut division.shared, &division.transcript);
+    let allowance = JUDGED_IN_ALL / division.deliveries.len().max(1);
+    for text in division.deliveries.iter_mut().map(|delivery| &mut delivery.passage).chain([&mut division.shared]) {
+        text.truncate(clip(text, allowance).len());
+    }
     division.shared
 }
 
