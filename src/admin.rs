@@ -33,7 +33,7 @@ pub const PAGE: usize = 1000;
 /// Keeps stored values small, as sled needs.
 const LONGEST_REMARK: usize = 1000;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -246,14 +246,23 @@ impl fmt::Display for Limit {
 /// What trust and the duplicate check need to know of a report.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Provenance {
-    /// The same for every copy of a report, whatever its trace headers and line ends.
-    pub fingerprint: [u8; 16],
+    pub fingerprint: Fingerprint,
     /// The outermost message's own `Received` headers, unparsed.
     pub received: Vec<String>,
+    /// Those of the returned message.
+    pub returned_received: Vec<String>,
     /// Where the report says it was sent, then the returned message's `Return-Path`: bare addresses, as written.
     pub return_paths: Vec<String>,
     /// The returned message's `To` and `Cc`.
     pub addressees: Vec<Address>,
     /// The returned message's header block, byte for byte, if it has a `DKIM-Signature`.
     pub signed_headers: Option<Vec<u8>>,
+}
+
+/// The same for every copy of a report, whatever its trace headers and line ends.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Fingerprint {
+    /// From its `Date` header alone, so that fingerprints sort roughly as reports arrive.
+    pub second: u32,
+    pub hash: [u8; 16],
 }

@@ -12,9 +12,17 @@ use crate::time::Time;
 const MOST_SIGNATURES: usize = 8;
 
 /// Whether the report was written inside the trusted networks, and did not merely pass through them.
+///
+/// Our own server's report on a stranger's message repeats that stranger's return path and `ORCPT`. So an address
+/// other than the one that failed is believed only if the returned message began inside too.
 pub fn is_written_inside(report: &Report, peer: IpAddr, trust: &config::Trust) -> bool {
-    let mut hops = report.provenance.received.iter().flat_map(|header| hosts_named_in(header));
-    trust.is_inside(peer) && hops.all(|host| trust.is_inside(host))
+    let stays_inside = |received: &[String]| {
+        received.iter().flat_map(|header| hosts_named_in(header)).all(|host| trust.is_inside(host))
+    };
+    let takes_senders_word = report.recipients.iter().any(|recipient| recipient.forwarded_to.is_some());
+    trust.is_inside(peer)
+        && stays_inside(&report.provenance.received)
+        && (!takes_senders_word || stays_inside(&report.provenance.returned_received))
 }
 
 /// Every IP address in a `Received` header. A client chooses its own greeting, so no clause can be skipped.

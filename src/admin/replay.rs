@@ -1,5 +1,8 @@
 //! Mail that an operator hands in.
 
+use std::sync::mpsc;
+use std::thread;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -9,6 +12,8 @@ use crate::dkim;
 use crate::ingest::{self, Examined, Origin, Receipt};
 use crate::service::Service;
 
+const BATCH: usize = 128;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Replay {
     pub messages: Vec<ByteBuf>,
@@ -17,23 +22,40 @@ pub struct Replay {
 
 impl Operation for Replay {
     /// For each message its receipt, or why it was refused.
-    type Output = Vec<std::result::Result<Receipt, String>>;
+    type Output = Vec<Result<Receipt, String>>;
 
+    /// One thread examines the next batch while this one commits the last.
     fn run(self, service: &Service) -> Result<Self::Output> {
-        let now = service.now();
-        let mut examined: Vec<_> =
-            self.messages.iter().map(|raw| ingest::examine(service, raw, &self.origin, now)).collect();
-        if matches!(self.origin, Origin::Network(_)) {
-            verify_dkim(service, &mut examined).map_err(|error| Error::Invalid(format!("{error:#}")))?;
-        }
-        let refusals: Vec<Option<Refusal>> = examined.iter().map(|message| message.as_ref().err().cloned()).collect();
-        let mut committed = ingest::commit(service, examined.into_iter().flatten().collect())?.into_iter();
-        let answers = refusals.into_iter().filter_map(|refusal| refusal.map(Err).or_else(|| committed.next()));
-        Ok(answers.map(|answer| answer.map_err(|refusal| refusal.to_string())).collect())
+        let Self { messages, origin } = &self;
+        thread::scope(|scope| {
+            let (hand_over, examined) = mpsc::sync_channel(1);
+            scope.spawn(move || {
+                messages.chunks(BATCH).try_for_each(|batch| hand_over.send(examine(service, batch, origin))).is_ok()
+            });
+            let mut answers = Vec::new();
+            for batch in examined {
+                let batch = batch.map_err(|error| Error::Invalid(format!("{error:#}")))?;
+                let refusals: Vec<Option<Refusal>> =
+                    batch.iter().map(|message| message.as_ref().err().cloned()).collect();
+                let mut committed = ingest::commit(service, batch.into_iter().flatten().collect())?.into_iter();
+                let in_order = refusals.into_iter().filter_map(|refusal| refusal.map(Err).or_else(|| committed.next()));
+                answers.extend(in_order.map(|answer| answer.map_err(|refusal| refusal.to_string())));
+            }
+            Ok(answers)
+        })
     }
 }
 
-fn verify_dkim(service: &Service, messages: &mut [std::result::Result<Examined, Refusal>]) -> anyhow::Result<()> {
+fn examine(service: &Service, batch: &[ByteBuf], origin: &Origin) -> anyhow::Result<Vec<Result<Examined, Refusal>>> {
+    let now = service.now();
+    let mut examined: Vec<_> = batch.iter().map(|raw| ingest::examine(service, raw, origin, now)).collect();
+    if matches!(origin, Origin::Network(_)) {
+        verify_dkim(service, &mut examined)?;
+    }
+    Ok(examined)
+}
+
+fn verify_dkim(service: &Service, messages: &mut [Result<Examined, Refusal>]) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let verifier = dkim::Verifier::new(&service.config)?;
     for message in messages {

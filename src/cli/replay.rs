@@ -15,8 +15,8 @@ use crate::ingest::{Origin, Receipt};
 use crate::mail_files::{self, MailFile, Progress};
 use crate::retention;
 
-const BATCH_MESSAGES: usize = 256;
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_MESSAGES: usize = 2048;
+const BATCH_BYTES: usize = 8 << 20;
 
 /// Apply mail files to the store, each at its own date; you vouch for them
 #[derive(clap::Args)]

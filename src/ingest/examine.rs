@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::address::Address;
 use crate::arrival::{Envelope, Refusal};
 use crate::entry::{Evidence, Finding, Marker};
-use crate::report::{Kind, Recipient, Report};
+use crate::report::{Fingerprint, Kind, Recipient, Report};
 use crate::service::Service;
 use crate::store::Packed;
 use crate::time::{DAY, Time};
@@ -88,9 +88,12 @@ pub fn examine(service: &Service, raw: &[u8], origin: &Origin, now: Time) -> Res
     Ok(Examined { kind, claims, packed, at, is_from_inside, signed_headers: provenance.signed_headers })
 }
 
-fn marker(fingerprint: &[u8], address: &str) -> Marker {
+/// The date comes first, so that a burst writes to a few pages of the store and not all over it.
+fn marker(fingerprint: &Fingerprint, address: &str) -> Marker {
     let mut marker = Marker(Default::default());
-    blake3::Hasher::new().update(fingerprint).update(address.as_bytes()).finalize_xof().fill(&mut marker.0);
+    let (second, hash) = marker.0.split_at_mut(size_of::<u32>());
+    second.copy_from_slice(&fingerprint.second.to_be_bytes());
+    blake3::Hasher::new().update(&fingerprint.hash).update(address.as_bytes()).finalize_xof().fill(hash);
     marker
 }
 

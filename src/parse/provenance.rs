@@ -1,9 +1,11 @@
 //! Collects what identifies a report and the message that it is about. It verifies nothing.
 
+use mail_parser::DateTime;
+
 use super::headers::Headers;
 use super::text::{self, LONGEST_FIELD, lines};
 use super::{Message, dsn};
-use crate::report::{Original, Provenance};
+use crate::report::{Fingerprint, Original, Provenance};
 
 const LONGEST_RECEIVED: usize = 2000;
 const MOST_RETURN_PATHS: usize = 16;
@@ -12,13 +14,15 @@ const HASH_BATCH: usize = 16 * 1024;
 
 /// The part of a report's provenance that its outermost message gives.
 pub fn of_envelope(headers: &Headers, body: &[u8]) -> Provenance {
-    let received =
-        headers.all("Received").map(|value| text::one_line(&String::from_utf8_lossy(value), LONGEST_RECEIVED));
     let sent_to = ["X-Original-To", "Delivered-To", "Envelope-To", "X-Envelope-To", "To"].into_iter();
     let mut provenance =
-        Provenance { fingerprint: fingerprint(headers, body), received: received.collect(), ..Provenance::default() };
+        Provenance { fingerprint: fingerprint(headers, body), received: received(headers), ..Provenance::default() };
     add_return_paths(&mut provenance, sent_to.flat_map(|name| headers.all(name)));
     provenance
+}
+
+fn received(headers: &Headers) -> Vec<String> {
+    headers.all("Received").map(|value| text::one_line(&String::from_utf8_lossy(value), LONGEST_RECEIVED)).collect()
 }
 
 /// Adds what the returned message gives.
@@ -29,6 +33,7 @@ pub fn add_returned(provenance: &mut Provenance, message: &Message) {
         provenance,
         message.returned.all("Return-Path").chain(mail_from.map(|(_, value, _)| value.as_bytes())),
     );
+    provenance.returned_received = received(message.returned);
     provenance.addressees.clone_from(&message.addressees);
     provenance.signed_headers = message.returned.has("DKIM-Signature").then(|| message.returned.block.to_vec());
 }
@@ -54,7 +59,7 @@ pub fn original(message: &Message, wanted_headers: &[String]) -> Original {
     }
 }
 
-fn fingerprint(headers: &Headers, body: &[u8]) -> [u8; 16] {
+fn fingerprint(headers: &Headers, body: &[u8]) -> Fingerprint {
     let mut hasher = blake3::Hasher::new();
     let mut batch = Vec::with_capacity(HASH_BATCH);
     for name in ["Message-ID", "Date", "Subject"] {
@@ -72,7 +77,8 @@ fn fingerprint(headers: &Headers, body: &[u8]) -> [u8; 16] {
         }
         batch.push(b'\n');
     }
-    let mut fingerprint = [0; 16];
-    hasher.update(&batch).finalize_xof().fill(&mut fingerprint);
-    fingerprint
+    let mut hash = [0; 16];
+    hasher.update(&batch).finalize_xof().fill(&mut hash);
+    let date = headers.raw("Date").and_then(|date| DateTime::parse_rfc822(str::from_utf8(date).ok()?));
+    Fingerprint { second: date.filter(DateTime::is_valid).map_or(0, |date| date.to_timestamp() as u32), hash }
 }

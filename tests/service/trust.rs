@@ -48,6 +48,18 @@ fn passing_through_a_trusted_server_is_no_evidence() {
 }
 
 #[test]
+fn our_own_bounce_of_a_strangers_mail_cannot_name_a_victim() {
+    let site = Site::new();
+    let server = site.serve("");
+    let backscatter = || Dsn::new("nobody@example.com", HARD).returned_header(FROM_OUTSIDE);
+    server.send_to("bounces+victim=example.org@bounces.example.com", backscatter());
+    server.deliver(
+        backscatter().to_string().replace("Final-", "Original-Recipient: rfc822; victim@example.org\r\nFinal-"),
+    );
+    assert_eq!(site.rows("events", "type address"), ["report.held victim@example.org"; 2]);
+}
+
+#[test]
 fn holding_can_be_turned_off() {
     let site = Site::with_config("[trust]\nunverified = \"apply\"");
     site.serve("").deliver(Dsn::new(ANN, HARD).header(FROM_OUTSIDE));
