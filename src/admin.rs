@@ -19,6 +19,7 @@ pub mod scrub;
 pub mod signing;
 pub mod stats;
 pub mod suppressions;
+pub mod webhooks;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

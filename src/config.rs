@@ -1,11 +1,13 @@
 //! The configuration file: TOML, every key optional, an unknown key an error.
 
+mod alerts;
 mod database;
 mod dkim;
 mod http;
 mod retry;
 mod smtp;
 mod trust;
+mod webhook;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,12 +15,14 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 
+pub use self::alerts::Alerts;
 pub use self::database::{Database, Roots, SslMode};
 pub use self::dkim::Dkim;
 pub use self::http::{Http, Token};
 pub use self::retry::{Backoff, Retry};
 pub use self::smtp::Smtp;
 pub use self::trust::{Trust, Unverified};
+pub use self::webhook::{Format, Webhook};
 use crate::address::{Address, Domain, Malformed};
 use crate::time::DAY;
 
@@ -38,6 +42,9 @@ pub struct Config {
     pub trust: Trust,
     pub dkim: Dkim,
     pub retry: Retry,
+    #[serde(rename = "webhook", deserialize_with = "webhook::distinct")]
+    pub webhooks: Vec<Webhook>,
+    pub alerts: Alerts,
     pub retention: Retention,
     pub store: Store,
 }

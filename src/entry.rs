@@ -7,6 +7,7 @@ use strum::Display;
 use utoipa::ToSchema;
 
 use crate::address::Address;
+use crate::alert::Alert;
 use crate::report::{FoundIn, Kind, Original, Verdict};
 use crate::time::Time;
 
@@ -37,6 +38,12 @@ impl Entry {
     /// Whether its finding counts for the address.
     pub fn is_applied(&self) -> bool {
         !self.superseded && self.effects.contains(&Effect::Reported)
+    }
+
+    /// Each with the id of its event.
+    pub fn numbered_effects(&self) -> impl DoubleEndedIterator<Item = (u64, &Effect)> {
+        let first_id = (self.id + 1).saturating_sub(self.effects.len() as u64);
+        self.effects.iter().enumerate().map(move |(n, effect)| (first_id + n as u64, effect))
     }
 
     pub fn is_held(&self) -> bool {
@@ -149,6 +156,7 @@ pub enum Effect {
     Reclassified,
     /// The message no longer reads as a report on this address.
     Withdrawn,
+    Alerted(Vec<Alert>),
 }
 
 /// Why an address was spared or released, or a message given up.

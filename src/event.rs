@@ -7,6 +7,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 use utoipa::ToSchema;
 
 use crate::address::Address;
+use crate::alert::Alert;
 use crate::entry::{Effect, Entry, Evidence, Finding, Why};
 use crate::report::{Class, FoundIn, Kind};
 use crate::time::Time;
@@ -60,6 +61,8 @@ pub enum EventType {
     Imported,
     #[strum(serialize = "keys.rotated")]
     KeysRotated,
+    #[strum(serialize = "alert.raised")]
+    Alert,
 }
 
 impl TryFrom<String> for EventType {
@@ -96,6 +99,15 @@ pub struct Event {
     pub details: Details,
 }
 
+impl Event {
+    /// Whether it repeats what a report claims that nothing vouches for, and that changes no address.
+    pub fn is_hearsay(&self) -> bool {
+        use EventType::{Discarded, Held, Reclassified, Withdrawn};
+        matches!(self.r#type, Held | Discarded | Reclassified | Withdrawn)
+            && self.details.evidence == Some(Evidence::Unverified)
+    }
+}
+
 /// Fields that do not apply to an event's type are left out.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -125,6 +137,8 @@ pub struct Details {
     pub count: Option<u64>,
     pub by: Option<String>,
     pub note: Option<String>,
+    pub alerts: Option<Vec<Alert>>,
+    pub text: Option<String>,
 }
 
 impl From<Finding> for Details {
@@ -161,9 +175,8 @@ impl Entry {
 
     /// Chooses by id and type first, because an event's details are costly to copy.
     pub fn events_where(&self, wanted: impl Fn(u64, EventType) -> bool) -> impl DoubleEndedIterator<Item = Event> {
-        let first_id = (self.id + 1).saturating_sub(self.effects.len() as u64);
-        self.effects.iter().enumerate().filter_map(move |(n, effect)| {
-            let (id, r#type) = (first_id + n as u64, self.type_of(effect));
+        self.numbered_effects().filter_map(move |(id, effect)| {
+            let r#type = self.type_of(effect);
             let event =
                 || Event { id, r#type, at: self.at, address: self.address.clone(), details: self.details_of(effect) };
             wanted(id, r#type).then(event)
@@ -188,6 +201,7 @@ impl Entry {
             Effect::DeadLetter { .. } => EventType::DeadLetter,
             Effect::Imported { .. } => EventType::Imported,
             Effect::KeysRotated => EventType::KeysRotated,
+            Effect::Alerted(_) => EventType::Alert,
         }
     }
 
@@ -207,6 +221,10 @@ impl Entry {
             }
             Effect::RetriesCancelled { count } | Effect::Imported { count } => Details { count: Some(count), ..shared },
             Effect::DeadLetter { attempt, why } => Details { attempt: Some(attempt), why: Some(why), ..shared },
+            Effect::Alerted(ref alerts) => {
+                let text = alerts.iter().map(Alert::to_string).collect::<Vec<_>>().join("\n");
+                Details { alerts: Some(alerts.clone()), text: Some(text), ..shared }
+            }
             _ => shared,
         }
     }

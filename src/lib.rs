@@ -6,6 +6,7 @@
 
 // Values
 pub mod address;
+mod alert;
 mod arrival;
 mod config;
 mod entry;
@@ -31,14 +32,17 @@ mod store;
 
 // Work
 mod admin;
+mod alerter;
 mod background;
 mod dkim;
+mod duty;
 mod ingest;
 mod metrics;
 mod retention;
 mod scheduler;
 mod service;
 mod settings;
+mod webhook;
 
 // Edges
 mod control;

@@ -5,6 +5,7 @@ pub mod correction;
 pub mod retries;
 mod soft_history;
 
+pub use self::soft_history::is_the_recipients;
 use crate::address::Address;
 use crate::config::Config;
 use crate::entry::{Effect, Finding, Why};

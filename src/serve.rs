@@ -19,7 +19,7 @@ use crate::smtp::{self, Protocol};
 use crate::store::tables::BOUNCE_DOMAIN;
 use crate::store::{self, Read};
 use crate::time::MINUTE;
-use crate::{control, http, postfix_policy, retention};
+use crate::{alerter, control, http, postfix_policy, retention, webhook};
 
 pub struct Endpoints {
     pub smtp: Vec<Endpoint>,
@@ -38,6 +38,7 @@ pub fn run(settings: &Settings, endpoints: Endpoints) -> anyhow::Result<()> {
     let tasks = Tasks::new(Arc::new(settings.open()?));
     remember_domain(&tasks.service)?;
     tracing::info!(store = %settings.location(), is_new, "store opened");
+    webhook::enlist(&tasks.service)?;
 
     tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(async {
         let served = serve(&tasks, folder, endpoints).await;
@@ -119,6 +120,9 @@ fn start_background_work(tasks: &Tasks) {
         service.refresh_signing_keys()?;
         Ok(scheduler.tick(service)?)
     });
+    let unlogged = alerter::Unlogged::default();
+    webhook::start(tasks, &unlogged);
+    alerter::start(tasks, unlogged);
     let stop = tasks.stop.clone();
     tasks.repeat("retention", MINUTE * 10, move |service| Ok(retention::sweep(service, &|| !stop.is_cancelled())?));
 }

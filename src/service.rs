@@ -12,6 +12,7 @@ use crate::return_path::SigningKey;
 use crate::store::tables::SIGNING_KEYS;
 use crate::store::{self, Location, Read, Store};
 use crate::time::{Clock, Time};
+use crate::webhook::CAMPAIGN_HEADER;
 
 pub struct Service {
     pub config: Config,
@@ -75,7 +76,7 @@ pub fn load_reader(config: &Config) -> anyhow::Result<Reader> {
         }
         None => Rules::load(None)?,
     };
-    Ok(Reader::new(rules, config.headers.clone()))
+    Ok(Reader::new(rules, config.headers.iter().cloned().chain([CAMPAIGN_HEADER.to_owned()]).collect()))
 }
 
 pub fn new_signing_key(now: Time) -> std::io::Result<SigningKey> {

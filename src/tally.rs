@@ -75,7 +75,7 @@ impl Fact {
 }
 
 /// The registered domain of a server, so that a provider's many hosts and customers count as one.
-fn operator_of(server: &str) -> Option<String> {
+pub fn operator_of(server: &str) -> Option<String> {
     let name: Domain = server.parse().ok().filter(|_| server.parse::<IpAddr>().is_err())?;
     psl::domain_str(name.as_str()).map(str::to_owned)
 }

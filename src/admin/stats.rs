@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 use utoipa::{IntoParams, ToSchema};
 
+use super::webhooks::{Lag, Lags};
 use super::{Error, Operation, Result};
 use crate::ingest::HOW_TO_VERIFY;
 use crate::report::{Class, Reason};
@@ -50,6 +51,7 @@ pub struct Figures {
     pub held: u64,
     /// Present while reports are held.
     pub to_verify: Option<String>,
+    pub webhooks: Vec<Lag>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -102,6 +104,7 @@ impl Operation for Stats {
             dead_letters,
             held,
             to_verify: (held > 0).then(|| HOW_TO_VERIFY.into()),
+            webhooks: Lags.run(service)?,
             ..Figures::default()
         };
         let mut facts = BTreeMap::new();

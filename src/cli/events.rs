@@ -123,6 +123,9 @@ pub fn summary(Event { r#type, details, .. }: &Event) -> String {
             vec![details.class.map(|class| class.to_string()), reason, diagnostic]
         }
         EventType::Kept => vec![details.kind.map(|kind| kind.to_string())],
+        EventType::Alert => {
+            details.alerts.iter().flatten().map(|alert| Some(format!("{} {}", alert.topic, alert.count))).collect()
+        }
         EventType::Suppressed => vec![reason, labelled("until", details.until)],
         EventType::RetryScheduled | EventType::RetryDue | EventType::DeadLetter => {
             vec![labelled("attempt", details.attempt), labelled("due", details.due_at), details.message_id.clone()]

@@ -109,6 +109,10 @@ fn print_standing(figures: &Figures, output: &Output) -> io::Result<()> {
     ];
     let totals = totals.map(|(count, what, command)| (count, vec![what.into(), format!("bouncebox {command}")]));
     section("Now", totals.into(), output)?;
+    let lags = figures.webhooks.iter().map(|lag| {
+        (lag.behind, vec![lag.name.clone(), format!("{} skipped", lag.skipped), cell(lag.last_error.as_ref())])
+    });
+    section("Events that webhooks are behind", lags.collect(), output)?;
     let Some(advice) = &figures.to_verify else { return Ok(()) };
     heading("Held reports change nothing. To verify such reports,", output)?;
     output.aligned(advice.split_inclusive(", ").map(|way| vec![format!("  {way}")]))

@@ -49,6 +49,7 @@ fn answer_for(name: &str) -> Option<Answer> {
         entry::<admin::stats::Stats>(),
         entry::<admin::suppressions::List>(),
         entry::<admin::suppressions::ReleaseMatching>(),
+        entry::<admin::webhooks::Lags>(),
     ];
     answers.into_iter().find_map(|(known, answer)| (known == name).then_some(answer))
 }

@@ -48,6 +48,6 @@ pub fn forget_old(history: &mut History, now: Time) {
 }
 
 /// Greylisting, rate limits and deferred blocks are about the sender.
-fn is_the_recipients(reason: Reason) -> bool {
+pub fn is_the_recipients(reason: Reason) -> bool {
     reason.class() == Class::Hard || matches!(reason, Reason::MailboxFull | Reason::ConnectionFailed | Reason::Expired)
 }

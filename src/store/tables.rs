@@ -1,10 +1,14 @@
 //! The store's format: which tables there are, and what they hold.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Table;
 use crate::address::{Address, Domain};
+use crate::alert::watch::Watch;
+use crate::config::Format;
 use crate::entry::{Entry, Finding, Marker, Shelf};
 use crate::history::{Digest, History, Tracked};
 use crate::return_path::SigningKey;
@@ -37,6 +41,11 @@ pub const REVIEWS: Table<(Time, Address), Address> = Table::new(b'r');
 pub const TALLIES: Table<(u64, u8), Sheet> = Table::new(b'n');
 pub const SEEN: Table<Marker, Seen> = Table::new(b'm');
 pub const SHELVES: Table<Shelf, ShelfUse> = Table::new(b'f');
+/// The names of the endpoints that `serve` last started with.
+pub const WEBHOOKS: Table<(), Vec<(String, Format)>> = Table::new(b'E');
+/// By endpoint name. One stays when its endpoint leaves the configuration, which may be by mistake.
+pub const POSITIONS: Table<String, Position> = Table::new(b'P');
+pub const WATCH: Table<(), Watch> = Table::new(b'W');
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Totals {
@@ -78,4 +87,16 @@ pub struct ShelfUse {
     pub length: u64,
     /// Against the strangers' budget.
     pub charged: u64,
+}
+
+/// How far a webhook endpoint has got.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// Every event up to this one is done with, or in `set_aside`.
+    pub after: u64,
+    pub set_aside: BTreeSet<u64>,
+    pub skipped: u64,
+    pub last_error: Option<String>,
+    /// Makes its `webhook-id`s differ from those of any other installation.
+    pub salt: u64,
 }

@@ -9,11 +9,14 @@ mod dsn;
 mod exim;
 mod load;
 mod postfix;
+mod receiver;
 mod resolver;
 mod site;
 
 // Tests
+mod alerts;
 mod backup;
+mod circle;
 mod commands;
 mod deploy;
 mod dkim;
@@ -37,3 +40,5 @@ mod starttls;
 mod stats;
 mod suppressions;
 mod trust;
+mod webhook_formats;
+mod webhooks;

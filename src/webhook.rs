@@ -1,0 +1,48 @@
+//! Posts the log's events to endpoints, at least once. Each endpoint has its own thread and its own stored position,
+//! so a dead one delays nothing else and misses nothing.
+
+mod courier;
+mod listmonk;
+mod post;
+mod slack;
+mod standard;
+
+use std::time::Duration;
+
+use self::courier::Courier;
+pub use self::listmonk::CAMPAIGN_HEADER;
+use crate::alerter::{self, Unlogged};
+use crate::background::Tasks;
+use crate::duty;
+use crate::service::Service;
+use crate::store::tables::{POSITIONS, Position, WEBHOOKS};
+use crate::store::{Read, Result};
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// Gives every configured endpoint a position. To be called before any mail is accepted.
+pub fn enlist(service: &Service) -> Result<()> {
+    let listed: Vec<_> = service.config.webhooks.iter().map(|webhook| (webhook.name.clone(), webhook.format)).collect();
+    let after = alerter::start_of_news(service)?;
+    service.store.write(|transaction| {
+        let before = transaction.get(WEBHOOKS, &())?.unwrap_or_default();
+        let mut gone: Vec<_> = before.iter().filter(|endpoint| !listed.contains(endpoint)).collect();
+        for (name, format) in listed.iter().filter(|endpoint| !before.contains(endpoint)) {
+            // One gone and one new is a corrected or rotated URL, which must not cost the events that were waiting.
+            let replaced = gone.iter().position(|(_, other)| other == format).map(|index| &gone.remove(index).0);
+            let known = transaction.get(POSITIONS, replaced.unwrap_or(name))?;
+            let position = known.unwrap_or_else(|| Position { after, salt: fastrand::u64(..), ..Position::default() });
+            transaction.put(POSITIONS, name, &position)?;
+            tracing::info!(webhook = %name, replaces = replaced, after = position.after, "webhook added");
+        }
+        if before == listed { Ok(()) } else { transaction.put(WEBHOOKS, &(), &listed) }
+    })
+}
+
+pub fn start(tasks: &Tasks, unlogged: &Unlogged) {
+    for webhook in &tasks.service.config.webhooks {
+        let (name, webhook) = (format!("webhook {}", webhook.name), webhook.clone());
+        let (stop, unlogged) = (tasks.stop.clone(), unlogged.clone());
+        duty::start(tasks, &name, TICK, move |service| Courier::load(service, &webhook, &stop, &unlogged));
+    }
+}

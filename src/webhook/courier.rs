@@ -1,0 +1,235 @@
+//! Takes the log to one endpoint, in order while the endpoint accepts.
+//!
+//! A status does not tell a dead endpoint from an event that it cannot take: a wrong secret gets 400 for everything,
+//! and a bug gets 500 for one. So an event that keeps failing is set aside, still stored, and the next is tried.
+//! Refusals count against an event only once a later one was accepted, and only while no new one is failing.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use super::post::{Blame, Client, Failure};
+use super::{listmonk, slack, standard};
+use crate::alerter::Unlogged;
+use crate::config::{Format, Webhook};
+use crate::duty::{Duty, Round, SPELL};
+use crate::entry::Entry;
+use crate::event::Event;
+use crate::service::Service;
+use crate::store::tables::{LOG, POSITIONS, Position};
+use crate::store::{Error, Read, Result};
+use crate::time::Time;
+
+const PAGE: usize = 100;
+const FAILURES_BEFORE_MOVING_ON: u32 = 3;
+const MOST_SET_ASIDE: usize = 1000;
+
+pub struct Courier {
+    webhook: Webhook,
+    client: Client,
+    stop: CancellationToken,
+    position: Position,
+    stored: Position,
+    /// Of the endpoint as a whole.
+    backoff: Backoff,
+    newest_accepted: u64,
+    /// The events that are refused although later ones are accepted.
+    suspects: BTreeMap<u64, Backoff>,
+    unlogged: Unlogged,
+    last_unlogged: Option<Time>,
+}
+
+#[derive(Default)]
+struct Backoff {
+    failures: u32,
+    until: Option<Instant>,
+}
+
+impl Backoff {
+    const LONGEST: Duration = Duration::from_secs(30);
+
+    /// A second, then twice as long each time, less up to a fifth at random.
+    fn fail(&mut self, failure: &Failure) {
+        let pause = Duration::from_secs(2_u64.saturating_pow(self.failures)).min(Self::LONGEST);
+        self.wait(pause.mul_f64(1.0 - fastrand::f64() / 5.0).max(failure.retry_after));
+        self.failures = self.failures.saturating_add(1);
+    }
+
+    fn wait(&mut self, pause: Duration) {
+        self.until = Some(Instant::now() + pause);
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.until.is_some_and(|until| Instant::now() < until)
+    }
+}
+
+impl Duty for Courier {
+    fn round(&mut self, service: &Service) -> Result<Round> {
+        if self.backoff.is_waiting() {
+            return Ok(Round::Done);
+        }
+        let ends_at = Instant::now() + SPELL;
+        self.send_unlogged(service)?;
+        let Some(blame) = self.send_set_aside(service, ends_at)? else { return self.send_new(service, ends_at) };
+        if blame == Blame::Endpoint {
+            return Ok(Round::Done);
+        }
+        // The oldest has failed again. Another event shows whether the fault is its own.
+        let failures = self.backoff.failures;
+        let round = self.send_new(service, Instant::now() + SPELL)?;
+        if self.backoff.failures == failures
+            && let Some(id) = fastrand::choice(self.position.set_aside.iter().skip(1).copied())
+            && let Err(failure) = self.send_again(service, id)?
+        {
+            self.back_off(id, &failure);
+        }
+        Ok(round)
+    }
+
+    fn save(&mut self, service: &Service) -> Result<()> {
+        if self.position != self.stored {
+            service.store.write(|transaction| transaction.put(POSITIONS, &self.webhook.name, &self.position))?;
+            self.stored = self.position.clone();
+        }
+        Ok(())
+    }
+}
+
+impl Courier {
+    pub fn load(service: &Service, webhook: &Webhook, stop: &CancellationToken, unlogged: &Unlogged) -> Result<Self> {
+        let missing = || Error::Failed("a webhook has no position: restart the service".into());
+        let position = service.store.get(POSITIONS, &webhook.name)?.ok_or_else(missing)?;
+        Ok(Self {
+            webhook: webhook.clone(),
+            client: Client::new(webhook, stop.clone()),
+            stop: stop.clone(),
+            stored: position.clone(),
+            position,
+            backoff: Backoff::default(),
+            newest_accepted: 0,
+            suspects: BTreeMap::new(),
+            unlogged: unlogged.clone(),
+            last_unlogged: None,
+        })
+    }
+
+    fn must_pause(&self, ends_at: Instant) -> bool {
+        self.stop.is_cancelled() || Instant::now() >= ends_at
+    }
+
+    fn send_new(&mut self, service: &Service, ends_at: Instant) -> Result<Round> {
+        let after = self.position.after;
+        let entries = service.store.scan(LOG.all().from(&(after + 1)), PAGE)?;
+        for (_, entry) in &entries {
+            let events: Vec<Event> =
+                entry.events_where(|id, r#type| id > after && self.webhook.wants(r#type)).collect();
+            for event in events {
+                self.position.after = event.id - 1;
+                if let Err(failure) = self.send(service, entry, &event)? {
+                    self.back_off(event.id, &failure);
+                    if failure.blame != Blame::Endpoint
+                        && self.backoff.failures >= FAILURES_BEFORE_MOVING_ON
+                        && self.position.set_aside.len() < MOST_SET_ASIDE
+                    {
+                        self.position.set_aside.insert(event.id);
+                        self.position.after = event.id;
+                    }
+                    return Ok(Round::Done);
+                }
+                self.position.after = event.id;
+                if self.must_pause(ends_at) {
+                    return Ok(Round::More);
+                }
+            }
+            self.position.after = entry.id;
+        }
+        Ok(if entries.len() == PAGE { Round::More } else { Round::Done })
+    }
+
+    /// Oldest first, until one fails that is not a suspect. Returns the blame for that.
+    fn send_set_aside(&mut self, service: &Service, ends_at: Instant) -> Result<Option<Blame>> {
+        for id in self.position.set_aside.clone() {
+            let is_suspect = self.backoff.failures == 0 && id < self.newest_accepted;
+            if is_suspect && (self.must_pause(ends_at) || self.suspects.get(&id).is_some_and(Backoff::is_waiting)) {
+                continue;
+            }
+            match self.send_again(service, id)? {
+                // Nothing new may overtake these, so the round ends as if the endpoint had asked for a pause.
+                Ok(()) if self.must_pause(ends_at) => return Ok(Some(Blame::Endpoint)),
+                Ok(()) => {}
+                Err(failure) if is_suspect && failure.blame != Blame::Endpoint => self.count_against(id, &failure),
+                Err(failure) => {
+                    self.back_off(id, &failure);
+                    return Ok(Some(failure.blame));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn send_again(&mut self, service: &Service, id: u64) -> Result<Result<(), Failure>> {
+        // It is read anew, since retention or `forget` may have taken it.
+        for (_, entry) in service.store.scan(LOG.all().from(&id), 1)? {
+            let event = entry.events_where(|other, r#type| other == id && self.webhook.wants(r#type)).next();
+            if let Some(Err(failure)) = event.map(|event| self.send(service, &entry, &event)).transpose()? {
+                return Ok(Err(failure));
+            }
+        }
+        self.position.set_aside.remove(&id);
+        self.suspects.remove(&id);
+        Ok(Ok(()))
+    }
+
+    fn send_unlogged(&mut self, service: &Service) -> Result<()> {
+        let digest = self.unlogged.lock().clone().filter(|digest| Some(digest.at) != self.last_unlogged);
+        let Some(digest) = digest else { return Ok(()) };
+        let event = digest.events_where(|_, r#type| self.webhook.wants(r#type)).next();
+        match event.map(|event| self.send(service, &digest, &event)).transpose()? {
+            Some(Err(failure)) => self.back_off(digest.id, &failure),
+            _ => self.last_unlogged = Some(digest.at),
+        }
+        Ok(())
+    }
+
+    /// Also succeeds if the format has nothing to say of the event.
+    fn send(&mut self, service: &Service, entry: &Entry, event: &Event) -> Result<Result<(), Failure>> {
+        let request = match self.webhook.format {
+            Format::Standard => Some(standard::request(&self.webhook, self.position.salt, entry, event)),
+            Format::Slack => Some(slack::request(&service.store, event)?),
+            Format::Listmonk => listmonk::request(service, entry, event)?,
+        };
+        let Some(request) = request else { return Ok(Ok(())) };
+        Ok(self.client.post(request).inspect(|()| {
+            if self.position.last_error.take().is_some() && self.backoff.failures > 0 {
+                tracing::info!(webhook = %self.webhook.name, "webhook has recovered");
+            }
+            self.backoff = Backoff::default();
+            self.newest_accepted = self.newest_accepted.max(event.id);
+        }))
+    }
+
+    fn back_off(&mut self, event: u64, failure: &Failure) {
+        if self.backoff.failures == 0 {
+            tracing::warn!(webhook = %self.webhook.name, event, error = failure.cause, "webhook is failing");
+        }
+        self.position.last_error = Some(failure.cause.clone());
+        self.backoff.fail(failure);
+    }
+
+    fn count_against(&mut self, event: u64, failure: &Failure) {
+        self.position.last_error = Some(format!("event {event}: {}", failure.cause));
+        let suspect = self.suspects.entry(event).or_default();
+        if failure.blame == Blame::Gateway {
+            return suspect.wait(Backoff::LONGEST);
+        }
+        suspect.fail(failure);
+        if suspect.failures >= self.webhook.max_refusals {
+            tracing::error!(webhook = %self.webhook.name, event, error = failure.cause, "event skipped");
+            self.suspects.remove(&event);
+            self.position.set_aside.remove(&event);
+            self.position.skipped += 1;
+        }
+    }
+}
