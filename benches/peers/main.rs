@@ -4,6 +4,9 @@
 //! A missed target or a missing peer shows in the table, and is no failure. Linux only.
 
 mod asker;
+#[expect(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/service/database.rs"]
+mod database;
 mod hardware;
 mod lists;
 mod mail;

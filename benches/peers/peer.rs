@@ -20,6 +20,8 @@ pub const POSTFIX: Peer = Peer {
     needs_root: true,
 };
 
+pub const POSTGRESQL: Peer =
+    Peer { name: "PostgreSQL", package: "postgresql", probe: &["ls", "/usr/lib/postgresql"], needs_root: false };
 pub const REDIS: Peer =
     Peer { name: "Redis GET", package: "redis-server", probe: &["redis-server", "--version"], needs_root: false };
 pub const SISIMAI: Peer =

@@ -23,7 +23,9 @@ pub enum Scenario {
     SmtpOneSession,
     /// The same with a new connection for each message
     SmtpReconnecting,
-    /// The same with 100 sessions, against our own rate on an empty store
+    /// 100 sessions with the store in PostgreSQL, against Postfix
+    SmtpPostgres,
+    /// 100 sessions on a large store, against our own rate on an empty one
     SmtpLargeStore,
     /// HTTP and Postfix policy, idle and during ingest, against Redis
     Lookups,
@@ -45,6 +47,7 @@ impl Scenario {
             Self::Smtp => smtp::burst(options),
             Self::SmtpOneSession => smtp::one_session(options),
             Self::SmtpReconnecting => smtp::reconnecting(options),
+            Self::SmtpPostgres => smtp::postgres(options),
             Self::SmtpLargeStore => smtp::large_store(options),
             Self::Lookups => lookups::run(options),
             Self::Lists => lists::run(options),

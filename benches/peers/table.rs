@@ -80,6 +80,10 @@ pub fn print_heading() {
     println!("| --- | ---: | --- | ---: | --- | --- | --- |");
 }
 
+pub fn print_gap(path: &str, why: &str) {
+    println!("| {path} |  |  |  |  |  | {why} |");
+}
+
 impl Row {
     pub fn new(path: impl Into<String>, ours: Figure) -> Self {
         Self { path: path.into(), ours, rival: None, target: None, note: String::new() }

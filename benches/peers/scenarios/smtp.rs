@@ -8,11 +8,12 @@ use std::time::Instant;
 use anyhow::ensure;
 use bytesize::GB;
 
-use crate::peer::POSTFIX;
+use crate::database::Database;
+use crate::peer::{POSTFIX, POSTGRESQL};
 use crate::postfix::Postfix;
 use crate::sender::{BURST, Load, ONE_SESSION, Prepared, Sent, prepare};
 use crate::site::Site;
-use crate::table::{Figure, Rival, Row, Target, grouped};
+use crate::table::{Figure, Rival, Row, Target, grouped, print_gap};
 use crate::{Options, lists};
 
 /// A process for every session, which stays. Mail is synced into the hold queue, so nothing tries to deliver it.
@@ -26,16 +27,35 @@ smtpd_client_restrictions = check_client_access static:HOLD
 const WARM_UP_PER_SESSION: usize = 3;
 
 pub fn burst(options: &Options) -> anyhow::Result<()> {
-    Trial::burst(options).compare("SMTP, 100 sessions", &Site::new(options)?, 10.0)
+    Trial::burst(options).compare("SMTP, 100 sessions", 10.0)
 }
 
 pub fn one_session(options: &Options) -> anyhow::Result<()> {
-    Trial::new(options, ONE_SESSION, 20_000).compare("SMTP, one session", &Site::new(options)?, 2.0)
+    Trial::new(options, ONE_SESSION, 20_000).compare("SMTP, one session", 2.0)
 }
 
 pub fn reconnecting(options: &Options) -> anyhow::Result<()> {
     let trial = Trial::new(options, Load { reconnects: true, ..ONE_SESSION }, 15_000);
-    trial.compare("SMTP, a new connection for each message", &Site::new(options)?, 2.0)
+    trial.compare("SMTP, a new connection for each message", 2.0)
+}
+
+pub fn postgres(options: &Options) -> anyhow::Result<()> {
+    let path = "SMTP, 100 sessions, on PostgreSQL";
+    if let Some(obstacle) = POSTGRESQL.obstacle() {
+        print_gap(path, &obstacle);
+        return Ok(());
+    }
+    // The server's own defaults, in place of the awkward ones that the tests have.
+    let mut database = Database::new();
+    database.stop();
+    database.write("data/postgresql.conf", "");
+    database.start();
+    let site = Site::with_config(options, &format!("[store]\nurl = \"{}\"\n", database.url()))?;
+    let trial = Trial::burst(options);
+    let ours = trial.on_bouncebox(&site)?;
+    // Or it would tidy up during Postfix's turn.
+    drop(database);
+    trial.report(path, ours, 3.0)
 }
 
 pub fn large_store(options: &Options) -> anyhow::Result<()> {
@@ -74,8 +94,12 @@ impl<'a> Trial<'a> {
         Self { options, load, messages: prepare(0..options.size(count, 2000)) }
     }
 
-    fn compare(&self, path: &str, site: &Site, times: f64) -> anyhow::Result<()> {
-        let Ingested { rate, count, peak_memory } = self.on_bouncebox(site)?;
+    fn compare(&self, path: &str, times: f64) -> anyhow::Result<()> {
+        self.report(path, self.on_bouncebox(&Site::new(self.options)?)?, times)
+    }
+
+    /// Gives Postfix its turn, and prints the row.
+    fn report(&self, path: &str, Ingested { rate, count, peak_memory }: Ingested, times: f64) -> anyhow::Result<()> {
         let row = Row::new(path, rate).against(self.on_postfix()?).target(Target::Times(times));
         row.note(format!("{} messages; peak memory {peak_memory}", grouped(count))).print();
         Ok(())
