@@ -20,6 +20,8 @@ use crate::config::Config;
 
 const LARGEST_SMALL_MESSAGE: usize = 1 << 20;
 const SMALL_MESSAGES_READ_BACK: usize = 8 << 20;
+/// This much of each file is not charged to `max_spool`, so that no crowd can take an ordinary bounce's room.
+const SPOOLED_FREE: u64 = 128 << 10;
 
 pub struct Spool {
     folder: PathBuf,
@@ -46,7 +48,7 @@ impl Spool {
     }
 
     pub fn start(&self) -> Arriving<'_> {
-        Arriving { spool: self, size: 0, place: Place::Memory(Vec::new(), self.memory.share()) }
+        Arriving { spool: self, size: 0, place: Place::Memory(Vec::new(), self.memory.share(0)) }
     }
 
     async fn write(&self, file: &mut File, share: &mut Share<'_>, bytes: &[u8]) -> io::Result<()> {
@@ -132,7 +134,7 @@ async fn spill<'a>(spool: &'a Spool, earlier: &[u8], latest: &[u8]) -> io::Resul
     let mut file = File::from_std(spawn_blocking(|| tempfile::tempfile_in(folder)).await??);
     // The file keeps a buffer as large as its largest write.
     file.set_max_buf_size(super::wire::BUFFER);
-    let mut share = spool.disk.share();
+    let mut share = spool.disk.share(SPOOLED_FREE);
     spool.write(&mut file, &mut share, earlier).await?;
     spool.write(&mut file, &mut share, latest).await?;
     Ok(Place::Disk(file, share))
@@ -161,22 +163,26 @@ fn refusal_for(error: io::Error) -> Reply {
 struct Budget(AtomicU64);
 
 impl Budget {
-    fn share(&self) -> Share<'_> {
-        Share { budget: self, bytes: 0 }
+    fn share(&self, free: u64) -> Share<'_> {
+        Share { budget: self, free, bytes: 0 }
     }
 }
 
 /// Part of a budget, given back when dropped.
 struct Share<'a> {
     budget: &'a Budget,
+    /// What it may still grow by without charge.
+    free: u64,
     bytes: u64,
 }
 
 impl Share<'_> {
     fn grow(&mut self, more: usize) -> bool {
-        let granted = self.budget.0.try_update(Relaxed, Relaxed, |left| left.checked_sub(more as u64)).is_ok();
+        let charge = (more as u64).saturating_sub(self.free);
+        let granted = self.budget.0.try_update(Relaxed, Relaxed, |left| left.checked_sub(charge)).is_ok();
         if granted {
-            self.bytes += more as u64;
+            self.free = self.free.saturating_sub(more as u64);
+            self.bytes += charge;
         }
         granted
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use crate::conversation::{Conversation, ENVELOPE, PATIENCE, bounce, bounce_of_size};
+use crate::dsn::{Dsn, HARD};
 use crate::proxy::{BEHIND_A_PROXY, from_client};
 use crate::site::{Server, Site, wait_until};
 
@@ -50,6 +51,20 @@ fn recipients() {
         .sends(format!("MAIL FROM:<>\r\n{}", "RCPT TO:<postmaster>\r\n".repeat(130)))
         .says("DATA", &format!("{}{}354", "250, ".repeat(101), "452 4.5.3, ".repeat(30)))
         .says(&format!("{}.", bounce("gone@example.net")), "250");
+}
+
+#[test]
+fn nesting_parts_and_recipients_of_a_report() {
+    let (site, server) = with_limits("");
+    let nested = "Content-Type: message/rfc822\r\n\r\n".repeat(200_000);
+    let parts = format!("Content-Type: multipart/mixed; boundary=b\r\n\r\n{}", "--b\r\n\r\nx\r\n".repeat(1001));
+    let crowded = (0..1000).fold(Dsn::new("a@example.net", HARD), |dsn, n| dsn.and(&format!("{n}@example.net"), HARD));
+    let mut client = server.smtp();
+    for message in [nested, parts, crowded.to_string()] {
+        client.delivers(&message, "554 5.6.0");
+    }
+    client.delivers(&bounce("gone@example.net"), "250");
+    assert_eq!(site.suppressed(), ["gone@example.net"]);
 }
 
 #[test]
@@ -157,12 +172,26 @@ fn buffered_bytes() {
 }
 
 #[test]
+fn an_ordinary_bounce_gets_in_when_both_budgets_are_spent() {
+    let (site, server) = with_limits("max_memory = 0\nmax_spool = 0");
+    let (ordinary, larger) = (bounce_of_size("a@example.net", MIB / 8), bounce_of_size("b@example.net", MIB / 8 + 1));
+    server.smtp().delivers(&larger, "452 4.3.1").delivers(&ordinary, "250");
+    assert!(site.stored("a@example.net").contains(&ordinary));
+}
+
+#[test]
+fn the_spool_leaves_the_disk_its_reserve() {
+    let (_site, server) = Site::serving("smtp.max_memory = 0\nstore.reserve = '1000PB'");
+    server.smtp().delivers(&bounce("gone@example.net"), "452 4.3.1 No room to buffer");
+}
+
+#[test]
 fn a_client_that_leaves_before_its_reply_gives_everything_back() {
-    let (site, server) = with_limits("max_memory = 0\nmax_spool = '150KB'\nmax_connections = 1");
+    let (site, server) = with_limits("max_memory = 0\nmax_spool = '200KB'\nmax_connections = 1");
     for round in 1..=3 {
         let mut client = None;
         wait_until(|| client.insert(Conversation::connect(server.address("smtp"))).reply().starts_with("220"));
-        let message = bounce_of_size(&format!("{round}@example.net"), 100_000);
+        let message = bounce_of_size(&format!("{round}@example.net"), 300_000);
         client.unwrap().says("HELO client.example", "250").starts_data().sends(message + ".\r\n");
         wait_until(|| site.suppressed().len() == round);
     }
