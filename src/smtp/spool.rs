@@ -22,6 +22,8 @@ const LARGEST_SMALL_MESSAGE: usize = 1 << 20;
 const SMALL_MESSAGES_READ_BACK: usize = 8 << 20;
 /// This much of each file is not charged to `max_spool`, so that no crowd can take an ordinary bounce's room.
 const SPOOLED_FREE: u64 = 128 << 10;
+/// Each takes a thread, and a crowd would otherwise start hundreds.
+const FILE_OPERATIONS_AT_ONCE: usize = 8;
 
 pub struct Spool {
     folder: PathBuf,
@@ -31,6 +33,7 @@ pub struct Spool {
     disk: Budget,
     small_queue: Semaphore,
     large_queue: Semaphore,
+    file_queue: Semaphore,
 }
 
 impl Spool {
@@ -44,6 +47,7 @@ impl Spool {
             disk: Budget(config.smtp.max_spool.as_u64().into()),
             small_queue: Semaphore::new(SMALL_MESSAGES_READ_BACK),
             large_queue: Semaphore::new(max_size),
+            file_queue: Semaphore::new(FILE_OPERATIONS_AT_ONCE),
         }
     }
 
@@ -57,7 +61,28 @@ impl Spool {
         if free < self.disk_reserve.saturating_add(bytes.len() as u64) || !share.grow(bytes.len()) {
             return Err(ErrorKind::StorageFull.into());
         }
-        file.write_all(bytes).await
+        let _turn = self.file_queue.acquire().await;
+        file.write_all(bytes).await?;
+        file.flush().await
+    }
+
+    async fn create_file(&self) -> io::Result<File> {
+        let folder = self.folder.clone();
+        let _turn = self.file_queue.acquire().await;
+        let mut file = File::from_std(spawn_blocking(|| tempfile::tempfile_in(folder)).await??);
+        // The file keeps a buffer as large as its largest write.
+        file.set_max_buf_size(super::wire::BUFFER);
+        Ok(file)
+    }
+
+    async fn read_back(&self, file: File, size: usize) -> io::Result<Vec<u8>> {
+        let file = file.into_std().await;
+        let _turn = self.file_queue.acquire().await;
+        spawn_blocking(move || {
+            let mut raw = vec![0; size];
+            file.read_exact_at(&mut raw, 0).map(|()| raw)
+        })
+        .await?
     }
 }
 
@@ -121,7 +146,7 @@ impl<'a> Arriving<'a> {
                 let Spool { small_queue, large_queue, .. } = self.spool;
                 let queue = if self.size > LARGEST_SMALL_MESSAGE { large_queue } else { small_queue };
                 let turn = queue.acquire_many(self.size as u32).await.map_err(|_| Reply::SPOOL_FAILED)?;
-                let raw = read_back(file, self.size).await.map_err(refusal_for)?;
+                let raw = self.spool.read_back(file, self.size).await.map_err(refusal_for)?;
                 Ok((raw, Claim { _share: share, _turn: Some(turn) }))
             }
             Place::Refused(reply) => Err(reply),
@@ -130,24 +155,11 @@ impl<'a> Arriving<'a> {
 }
 
 async fn spill<'a>(spool: &'a Spool, earlier: &[u8], latest: &[u8]) -> io::Result<Place<'a>> {
-    let folder = spool.folder.clone();
-    let mut file = File::from_std(spawn_blocking(|| tempfile::tempfile_in(folder)).await??);
-    // The file keeps a buffer as large as its largest write.
-    file.set_max_buf_size(super::wire::BUFFER);
+    let mut file = spool.create_file().await?;
     let mut share = spool.disk.share(SPOOLED_FREE);
     spool.write(&mut file, &mut share, earlier).await?;
     spool.write(&mut file, &mut share, latest).await?;
     Ok(Place::Disk(file, share))
-}
-
-async fn read_back(mut file: File, size: usize) -> io::Result<Vec<u8>> {
-    file.flush().await?;
-    let file = file.into_std().await;
-    spawn_blocking(move || {
-        let mut raw = vec![0; size];
-        file.read_exact_at(&mut raw, 0).map(|()| raw)
-    })
-    .await?
 }
 
 fn refusal_for(error: io::Error) -> Reply {
