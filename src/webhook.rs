@@ -28,9 +28,12 @@ pub fn enlist(service: &Service) -> Result<()> {
         let before = transaction.get(WEBHOOKS, &())?.unwrap_or_default();
         let mut gone: Vec<_> = before.iter().filter(|endpoint| !listed.contains(endpoint)).collect();
         for (name, format) in listed.iter().filter(|endpoint| !before.contains(endpoint)) {
+            if transaction.get(POSITIONS, name)?.is_some() {
+                continue;
+            }
             // One gone and one new is a corrected or rotated URL, which must not cost the events that were waiting.
             let replaced = gone.iter().position(|(_, other)| other == format).map(|index| &gone.remove(index).0);
-            let known = transaction.get(POSITIONS, replaced.unwrap_or(name))?;
+            let known = replaced.map(|replaced| transaction.get(POSITIONS, replaced)).transpose()?.flatten();
             let position = known.unwrap_or_else(|| Position { after, salt: fastrand::u64(..), ..Position::default() });
             transaction.put(POSITIONS, name, &position)?;
             tracing::info!(webhook = %name, replaces = replaced, after = position.after, "webhook added");

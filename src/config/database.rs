@@ -101,10 +101,10 @@ fn ssl_mode(name: Option<&str>, roots: Option<&Roots>) -> Result<SslMode, &'stat
     }
 }
 
-/// For an error that quotes a value, since the URI may have been given to the wrong key.
+/// For an error that quotes a value, since a URL with a secret may have been given to the wrong key.
 pub(super) fn without_urls(error: &str) -> String {
-    let quoted = Regex::new(r#"(?i)["`]\s*postgres(ql)?:.*["`]"#).expect("the pattern is valid");
-    quoted.replace_all(error, "\"postgres://...\"").into_owned()
+    let quoted = Regex::new(r#"(?i)["`]\s*(postgres|postgresql|https?):.*["`]"#).expect("the pattern is valid");
+    quoted.replace_all(error, "\"$1://...\"").into_owned()
 }
 
 /// Which database this is: its servers and its name, and no credentials.

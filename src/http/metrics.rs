@@ -3,12 +3,14 @@
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use prometheus_client::encoding::text;
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::State;
 use super::problem::Problem;
 use crate::admin::events::Overview;
+use crate::admin::webhooks::{Lag, Lags};
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -32,7 +34,21 @@ pub async fn metrics(api: State) -> Result<impl IntoResponse, Problem> {
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }
+    register_lags(&api.run(Lags).await?, &mut registry);
     let mut page = String::new();
     text::encode(&mut page, &registry).map_err(Problem::unavailable)?;
     Ok(([(CONTENT_TYPE, MEDIA_TYPE)], page))
+}
+
+fn register_lags(lags: &[Lag], registry: &mut Registry) {
+    let mut register = |name, help, value: fn(&Lag) -> u64| {
+        let gauges = Family::<[(&str, String); 1], Gauge>::default();
+        for lag in lags {
+            gauges.get_or_create(&[("webhook", lag.name.clone())]).set(value(lag).cast_signed());
+        }
+        registry.register(name, help, gauges);
+    };
+    register("webhook_behind", "Events that an endpoint has yet to get", |lag| lag.behind);
+    register("webhook_skipped", "Events that were given up, because it kept refusing them", |lag| lag.skipped);
+    register("webhook_failing", "1 if its last answer was a failure", |lag| lag.last_error.is_some().into());
 }

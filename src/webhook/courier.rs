@@ -40,6 +40,13 @@ pub struct Courier {
     last_unlogged: Option<Time>,
 }
 
+/// How a pass over the events that are set aside has ended.
+enum Pass {
+    Finished,
+    OutOfTime,
+    Failed(Blame),
+}
+
 #[derive(Default)]
 struct Backoff {
     failures: u32,
@@ -72,20 +79,12 @@ impl Duty for Courier {
         }
         let ends_at = Instant::now() + SPELL;
         self.send_unlogged(service)?;
-        let Some(blame) = self.send_set_aside(service, ends_at)? else { return self.send_new(service, ends_at) };
-        if blame == Blame::Endpoint {
-            return Ok(Round::Done);
+        match self.send_set_aside(service, ends_at)? {
+            Pass::Finished => self.send_new(service, ends_at),
+            Pass::OutOfTime => Ok(Round::More),
+            Pass::Failed(Blame::Endpoint) => Ok(Round::Done),
+            Pass::Failed(_) => self.try_another(service),
         }
-        // The oldest has failed again. Another event shows whether the fault is its own.
-        let failures = self.backoff.failures;
-        let round = self.send_new(service, Instant::now() + SPELL)?;
-        if self.backoff.failures == failures
-            && let Some(id) = fastrand::choice(self.position.set_aside.iter().skip(1).copied())
-            && let Err(failure) = self.send_again(service, id)?
-        {
-            self.back_off(id, &failure);
-        }
-        Ok(round)
     }
 
     fn save(&mut self, service: &Service) -> Result<()> {
@@ -148,25 +147,37 @@ impl Courier {
         Ok(if entries.len() == PAGE { Round::More } else { Round::Done })
     }
 
-    /// Oldest first, until one fails that is not a suspect. Returns the blame for that.
-    fn send_set_aside(&mut self, service: &Service, ends_at: Instant) -> Result<Option<Blame>> {
+    /// Oldest first, until one fails that is not a suspect.
+    fn send_set_aside(&mut self, service: &Service, ends_at: Instant) -> Result<Pass> {
         for id in self.position.set_aside.clone() {
             let is_suspect = self.backoff.failures == 0 && id < self.newest_accepted;
             if is_suspect && (self.must_pause(ends_at) || self.suspects.get(&id).is_some_and(Backoff::is_waiting)) {
                 continue;
             }
             match self.send_again(service, id)? {
-                // Nothing new may overtake these, so the round ends as if the endpoint had asked for a pause.
-                Ok(()) if self.must_pause(ends_at) => return Ok(Some(Blame::Endpoint)),
+                Ok(()) if self.must_pause(ends_at) => return Ok(Pass::OutOfTime),
                 Ok(()) => {}
                 Err(failure) if is_suspect && failure.blame != Blame::Endpoint => self.count_against(id, &failure),
                 Err(failure) => {
                     self.back_off(id, &failure);
-                    return Ok(Some(failure.blame));
+                    return Ok(Pass::Failed(failure.blame));
                 }
             }
         }
-        Ok(None)
+        Ok(Pass::Finished)
+    }
+
+    /// Shows whether the oldest event fails through its own fault: with a new one, or else any other that is set aside.
+    fn try_another(&mut self, service: &Service) -> Result<Round> {
+        let failures = self.backoff.failures;
+        let round = self.send_new(service, Instant::now() + SPELL)?;
+        if self.backoff.failures == failures
+            && let Some(id) = fastrand::choice(self.position.set_aside.iter().skip(1).copied())
+            && let Err(failure) = self.send_again(service, id)?
+        {
+            self.back_off(id, &failure);
+        }
+        Ok(round)
     }
 
     fn send_again(&mut self, service: &Service, id: u64) -> Result<Result<(), Failure>> {

@@ -141,6 +141,8 @@ fn a_wrong_table_is_refused_with_its_line_and_without_its_secrets() {
         let error = Site::with_config(&format!("\n[[webhook]]\n{keys}")).error("list");
         assert!(error.contains(expected) && error.contains("line ") && !error.contains("hush"), "{error}");
     }
+    let error = Site::with_config("webhook = 'http://127.0.0.1/hush'").error("list");
+    assert!(error.contains("expected a sequence") && !error.contains("hush"), "{error}");
 }
 
 /// Starts `serve` with these environment variables.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 
+use crate::api;
 use crate::dsn::{Dsn, GREYLISTED, HARD};
 use crate::receiver::{Receiver, status};
 use crate::site::{Server, Site, fields_of, wait_until};
@@ -111,6 +112,18 @@ fn an_event_that_meets_an_unavailable_endpoint_is_overtaken_but_never_skipped() 
     app.answers(|_| status(200));
     let _server = site.serve("");
     assert_eq!(names(&app, 2), "a unlucky");
+}
+
+#[test]
+fn lag_shows_in_the_metrics() {
+    let app = Receiver::down();
+    let (site, _server, api) = api::serving(&app.table(""));
+    suppress(&site, "a b");
+    wait_for_lag(&site, "2 0 Connection refused (os error 111)");
+    let (name, metrics) = (fields_of(&site.json("stats")[0]["webhooks"][0], "name"), api.get("/metrics").text);
+    for (gauge, value) in [("behind", 2), ("skipped", 0), ("failing", 1)] {
+        assert!(metrics.contains(&format!("bouncebox_webhook_{gauge}{{webhook=\"{name}\"}} {value}\n")), "{metrics}");
+    }
 }
 
 #[test]

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{node, node_at};
 use crate::database::Database;
 use crate::dsn::{Dsn, GREYLISTED, HARD};
+use crate::receiver::Receiver;
 use crate::site::{Server, Site, wait_until};
 
 /// Runs `work` on each server at the same time.
@@ -99,4 +100,23 @@ fn a_reader_skips_no_event_while_both_nodes_write() {
         (1..=600).for_each(|id| assert_eq!(ids.next().unwrap(), id));
     });
     assert!(follower.wait().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn one_node_at_a_time_posts_and_alerts_and_the_other_takes_over() {
+    let (database, app) = (Database::new(), Receiver::new());
+    let config = format!("alerts.interval = '1s'\n{}", app.table("events = ['report.hard', 'alert.raised']"));
+    let sites = [(); 2].map(|()| node_at(&database.url(), &config));
+    let first = sites[0].serve("");
+    first.deliver(Dsn::new("a@example.org", HARD));
+    app.accepted(2);
+    let second = sites[1].serve("");
+    second.deliver(Dsn::new("b@example.org", HARD));
+    app.accepted(4);
+    wait_until(|| sites[1].json("stats")[0]["webhooks"][0]["behind"] == 0);
+    drop(first);
+    second.deliver(Dsn::new("c@example.org", HARD));
+    assert_eq!(app.events(6, "address"), ["a@example.org", "null", "b@example.org", "null", "c@example.org", "null"]);
+    wait_until(|| second.logged("alert").len() == 1);
 }
