@@ -42,7 +42,7 @@ pub struct Config {
     pub trust: Trust,
     pub dkim: Dkim,
     pub retry: Retry,
-    #[serde(rename = "webhook", deserialize_with = "webhook::distinct")]
+    #[serde(rename = "webhook", deserialize_with = "webhook::tables")]
     pub webhooks: Vec<Webhook>,
     pub alerts: Alerts,
     pub retention: Retention,

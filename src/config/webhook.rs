@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use data_encoding::{BASE64, BASE64_NOPAD};
 use percent_encoding::percent_decode_str;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use strum::{Display, VariantNames};
 use url::Url;
 
@@ -24,8 +26,7 @@ pub enum Format {
     Listmonk,
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "Written")]
+#[derive(Clone)]
 pub struct Webhook {
     /// The format, the host and a digest of the URL. Safe to store and to show.
     pub name: String,
@@ -150,13 +151,55 @@ impl TryFrom<String> for Pattern {
     }
 }
 
-/// Two that are the same would share one position.
-pub(super) fn distinct<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Webhook>, D::Error> {
-    let webhooks = Vec::<Webhook>::deserialize(deserializer)?;
-    for (n, webhook) in webhooks.iter().enumerate() {
-        if webhooks[..n].iter().any(|earlier| earlier.name == webhook.name) {
-            return Err(de::Error::custom(format_args!("webhook {} has the `url` and `format` of another", n + 1)));
-        }
+/// By hand, because TOML gives an error a table's own line only while that table is being read.
+pub(super) fn tables<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Webhook>, D::Error> {
+    deserializer.deserialize_seq(Tables)
+}
+
+struct Tables;
+
+impl<'de> Visitor<'de> for Tables {
+    type Value = Vec<Webhook>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[[webhook]] tables, with two brackets")
     }
-    Ok(webhooks)
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut tables: S) -> Result<Vec<Webhook>, S::Error> {
+        let mut webhooks = Vec::new();
+        while let Some(webhook) = tables.next_element_seed(Table { earlier: &webhooks })? {
+            webhooks.push(webhook);
+        }
+        Ok(webhooks)
+    }
+}
+
+struct Table<'a> {
+    earlier: &'a [Webhook],
+}
+
+impl<'de> DeserializeSeed<'de> for Table<'_> {
+    type Value = Webhook;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Webhook, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Table<'_> {
+    type Value = Webhook;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a table")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, keys: M) -> Result<Webhook, M::Error> {
+        let written = Written::deserialize(MapAccessDeserializer::new(keys))?;
+        let webhook = Webhook::try_from(written).map_err(de::Error::custom)?;
+        // The two would share one position.
+        if self.earlier.iter().any(|earlier| earlier.name == webhook.name) {
+            return Err(de::Error::custom("an earlier webhook has the same `url` and `format`"));
+        }
+        Ok(webhook)
+    }
 }

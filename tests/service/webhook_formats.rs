@@ -128,7 +128,7 @@ fn a_wrong_table_is_refused_with_its_line_and_without_its_secrets() {
         ("url = 'app.example.com/hush'".into(), "not an http:// or https:// URL"),
         ("url = 'http://127.0.0.1/hush".into(), "line 3"),
         (format!("{URL}\nsecret = 'hush, hush'"), "not whsec_ and base64"),
-        (format!("{URL}\nsecrett = 'hush'"), "unknown field `secrett`"),
+        (format!("{URL}\nsecrett = 'hush'"), "line 4: unknown field `secrett`"),
         (format!("{URL}\nformat = 'teams'"), "expected one of `standard`, `slack`, `listmonk`"),
         (format!("{URL}\nformat = 'slack'\nsecret = 'hush'"), "takes no `secret`"),
         (format!("{URL}\nformat = 'listmonk'\nsecret = 'hush'"), "user:token"),
@@ -136,13 +136,13 @@ fn a_wrong_table_is_refused_with_its_line_and_without_its_secrets() {
         (format!("{URL}\nevents = ['bounce.*']"), "unknown event type \"bounce.*\""),
         (format!("{URL}\nevents = []"), "is empty"),
         (format!("{URL}\ntimeout = '0s'"), "from 1ms to 10m"),
-        (format!("{URL}\n[[webhook]]\n{URL}"), "webhook 2 has the `url` and `format` of another"),
+        (format!("{URL}\n[[webhook]]\n{URL}"), "line 4: an earlier webhook has the same"),
     ] {
         let error = Site::with_config(&format!("\n[[webhook]]\n{keys}")).error("list");
         assert!(error.contains(expected) && error.contains("line ") && !error.contains("hush"), "{error}");
     }
     let error = Site::with_config("webhook = 'http://127.0.0.1/hush'").error("list");
-    assert!(error.contains("expected a sequence") && !error.contains("hush"), "{error}");
+    assert!(error.contains("with two brackets") && !error.contains("hush"), "{error}");
 }
 
 /// Starts `serve` with these environment variables.
