@@ -4,6 +4,7 @@
 //! protocol has no authentication and its answers reveal the list, so only this host and `trust.networks` may ask.
 
 use std::io::{self, ErrorKind};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::address::Address;
 use crate::admin::addresses::{Standing, Status};
 use crate::admin::from_async;
+use crate::config::Trust;
 use crate::listener::{Connection, Listener, Seats, Stream};
 use crate::service::Service;
 
@@ -32,7 +34,7 @@ type Client = BufReader<Box<dyn Stream>>;
 pub async fn serve(service: Arc<Service>, listener: Listener, stop: CancellationToken) {
     let seats = Seats::new(MOST_CONNECTIONS);
     let session = |Connection { stream, remote }, stop: CancellationToken| {
-        let stranger = remote.filter(|&peer| !peer.is_loopback() && !service.config.trust.is_inside(peer));
+        let stranger = remote.filter(|&peer| !may_ask(peer, &service.config.trust));
         let (service, seat) = (service.clone(), stranger.map_or_else(|| Ok(seats.take()), Err));
         async move {
             match seat {
@@ -42,6 +44,10 @@ pub async fn serve(service: Arc<Service>, listener: Listener, stop: Cancellation
         }
     };
     listener.serve(stop, session).await;
+}
+
+fn may_ask(peer: IpAddr, trust: &Trust) -> bool {
+    peer.is_loopback() || trust.is_inside(peer)
 }
 
 async fn converse(service: &Arc<Service>, mut client: Client) {
@@ -121,4 +127,17 @@ fn refusal(reason: &str) -> String {
     let printable = |c| if matches!(c, ' '..='~') { c } else { '?' };
     let reason: String = words.join(" ").chars().map(printable).take(LONGEST_REASON).collect();
     format!("action=REJECT 5.7.1 Suppressed by bouncebox: {reason}\n\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_host_and_the_trusted_networks_may_ask() {
+        let trust = Trust { networks: vec!["192.0.2.0/24".parse().unwrap()], ..Trust::default() };
+        for (peer, may) in [("::1", true), ("192.0.2.7", true), ("198.51.100.7", false), ("2001:db8::1", false)] {
+            assert_eq!(may_ask(peer.parse().unwrap(), &trust), may, "{peer}");
+        }
+    }
 }

@@ -33,7 +33,7 @@ impl<S: std::io::Read + Write> Conversation<S> {
     }
 
     #[track_caller]
-    fn asks_after(&mut self, recipient: &str) -> String {
+    pub fn asks_after(&mut self, recipient: &str) -> String {
         self.sends(request(recipient)).action()
     }
 }

@@ -4,6 +4,7 @@ mod commands;
 mod connecting;
 mod nodes;
 mod outages;
+mod questions;
 
 use crate::database::Database;
 use crate::site::Site;
