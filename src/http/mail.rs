@@ -2,6 +2,8 @@
 
 use axum::body::Body;
 use axum::extract::Query;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -56,8 +58,14 @@ pub async fn post_message(
     api: State,
     Extension(Caller { peer, .. }): Extension<Caller>,
     Query(query): Query<MessageQuery>,
+    headers: HeaderMap,
     body: Body,
 ) -> Answer<Receipt> {
+    // A report inside a form or JSON would be kept as other mail, and its news lost.
+    let media_type = headers.get(CONTENT_TYPE).map_or(Vec::new(), |value| value.as_bytes().to_ascii_lowercase());
+    if media_type.starts_with(b"multipart/form-data") || media_type.starts_with(b"application/json") {
+        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the message itself, as message/rfc822"));
+    }
     let origin = match (query.verify, query.recipient) {
         (true, recipient) => Origin::Network(Envelope { peer, recipients: recipient.into_iter().collect() }),
         (false, None) => Origin::OperatorAsNew,

@@ -126,6 +126,9 @@ fn a_posted_message_is_vouched_for_arrives_now_and_counts_once() {
     assert_eq!(receipt.rows("recipients", "evidence outcome"), ["operator suppressed", "operator retry-scheduled"]);
     assert_eq!(api.post_message("", &report).json()["duplicate"], true);
     api.post_message("", report.to_string().replace("\r\n", "")).is_problem(422, "--data-binary");
+    for wrapping in ["multipart/form-data; boundary=a", "application/json"] {
+        api.send("POST", "/v1/messages", wrapping, &report.to_string()).is_problem(415, "message/rfc822");
+    }
     api.post_message("?verfy=true", &report).is_problem(400, "unknown field `verfy`");
     api.post_message("?recipient=b@bounces.example.com", &report).is_problem(422, "verify=true");
 }
