@@ -3,6 +3,8 @@
 mod alerts;
 mod database;
 mod dkim;
+#[cfg(test)]
+mod example_tests;
 mod http;
 mod retry;
 mod smtp;

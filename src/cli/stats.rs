@@ -9,6 +9,7 @@ use super::Context;
 use super::options::When;
 use super::output::{Output, cell, printable};
 use crate::admin::stats::{ByClass, Figures, Stats};
+use crate::admin::webhooks::Lag;
 use crate::control::Access;
 use crate::report::Class;
 
@@ -43,6 +44,7 @@ pub fn run(Args { since, until }: Args, context: &mut Context) -> anyhow::Result
     }
     output.bytes(chart(&figures).as_bytes())?;
     print_lists(&figures, output)?;
+    print_webhooks(&figures.webhooks, output)?;
     Ok(print_standing(&figures, output)?)
 }
 
@@ -98,6 +100,18 @@ fn print_lists(Figures { reasons, domains, blockers, unrecognised, .. }: &Figure
     let unrecognised =
         unrecognised.iter().map(|of| (of.count, vec![of.class.to_string(), fitted(&of.diagnostic, COLUMNS - 22)]));
     section("Wording that no rule knows", unrecognised.collect(), output)
+}
+
+fn print_webhooks(lags: &[Lag], output: &Output) -> io::Result<()> {
+    let rows = lags.iter().map(|lag| {
+        let skipped = cell((lag.skipped > 0).then(|| format!("{} skipped", HumanCount(lag.skipped))));
+        (lag.behind, vec![fitted(&lag.name, 50), skipped])
+    });
+    section("Events that webhooks are behind", rows.collect(), output)?;
+    let errors = lags.iter().filter_map(|lag| Some((&lag.name, lag.last_error.as_ref()?)));
+    let lines =
+        errors.flat_map(|(name, error)| [format!("  {} last failed with:", fitted(name, 60)), format!("    {error}")]);
+    output.aligned(lines.map(|line| vec![fitted(&line, COLUMNS)]))
 }
 
 fn print_standing(figures: &Figures, output: &Output) -> io::Result<()> {

@@ -11,6 +11,7 @@ use rustix::process::Signal;
 use crate::conversation::Conversation;
 use crate::dsn::{Dsn, HARD};
 use crate::postfix::Postfix;
+use crate::receiver::Receiver;
 use crate::site::{Server, Site, wait_until};
 
 const UNIT: &str = include_str!("../../deploy/bouncebox.service");
@@ -105,13 +106,15 @@ fn the_unit_allows_every_system_call_that_the_service_makes() {
         let calls = filter.trim_start_matches('~').split(' ').flat_map(system_calls_in).collect();
         allowed = if filter.starts_with('~') { &allowed - &calls } else { &allowed | &calls };
     }
-    let site = Site::with_config(&format!("{OURS}\nsmtp.max_memory = '1B'"));
-    let serve = site.command("serve --json --smtp 127.0.0.1:0 --lmtp ./lmtp --policy localhost:0");
+    let app = Receiver::new();
+    let site = Site::with_config(&format!("{OURS}\nsmtp.max_memory = '1B'\n{}", app.table("")));
+    let serve = site.command("serve --json --smtp 127.0.0.1:0 --lmtp ./lmtp --http 127.0.0.1:0 --policy localhost:0");
     // With -D the service, and not strace, is the child that gets the signals.
     let mut traced = Command::new("strace");
     traced.current_dir(site.path("")).args(["-Df", "-o", "trace"]).arg(serve.get_program()).args(serve.get_args());
     let server = Server::start(&mut traced);
     server.deliver(Dsn::new("ann@example.org", HARD).header(&format!("X-Padding: {}", "x".repeat(1 << 20))));
+    app.accepted(1);
     server.smtp().says("STARTTLS", "220");
     for command in ["stats", "reclassify", "backup copy", "forget ann@example.org"] {
         site.json(command);

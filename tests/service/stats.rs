@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use crate::dsn::{Dsn, FULL, HARD, SPAM};
-use crate::site::{Site, fields_of};
+use crate::receiver::{Receiver, status};
+use crate::site::{Site, fields_of, wait_until};
 
 pub fn listed(site: &Site, list: &str, fields: &str) -> Vec<String> {
     site.json("stats")[0][list].as_array().unwrap().iter().map(|item| fields_of(item, fields)).collect()
@@ -56,9 +57,9 @@ fn the_chart_fits_a_terminal_and_needs_no_colour() {
 #[test]
 fn unknown_wording_counts_together_and_names_nobody() {
     let site = Site::new();
-    for (name, host) in [("ann", "192.0.2.1"), ("bob", "192.0.2.77")] {
+    for (name, id) in [("ann", "q7si41"), ("bob", "4F2A9C")] {
         let address = format!("{name}@example.org");
-        site.receive(Dsn::new(&address, &format!("550 5.0.0 <{address}> {name} has gone fishing [{host}]")));
+        site.receive(Dsn::new(&address, &format!("550 5.0.0 <{address}> {name} has gone fishing [{id}]")));
     }
     site.receive(Dsn::new("c@example.org", HARD));
     let expected = ["2 unknown 550 5.0.0 <address> has gone fishing #"];
@@ -84,4 +85,16 @@ fn counts_expire_with_the_events() {
     assert!(site.error("stats --until 2026-01-14").contains("only to 2026-01-15"));
     let kept = &site.at("2026-01-15T12:00:00Z").json("stats --since 2d")[0];
     assert_eq!(days(kept), ["2026-01-13 0 0 0", "2026-01-14 0 0 0", "2026-01-15 0 0 2"]);
+}
+
+#[test]
+fn a_failing_webhook_shows_with_its_lag_and_error() {
+    let app = Receiver::new();
+    app.answers(|_| status(503));
+    let (site, _server) = Site::serving(&app.table(""));
+    site.json("suppress ann@example.org");
+    wait_until(|| site.json("stats")[0]["webhooks"][0]["last_error"].is_string());
+    let shown = site.run("stats").stdout;
+    let (lag, error) = shown.split_once("last failed with:").unwrap();
+    assert!(lag.contains("are behind\n  1  standard-127.0.0.1-") && error.contains("503"), "{shown}");
 }
