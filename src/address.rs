@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 /// RFC 5321 §4.5.3.1 asks for at least 64 + 1 + 255, and real local parts exceed their share.
 const LONGEST_ADDRESS: usize = 320;
+const LONGEST_DOMAIN: usize = 253;
 
 /// Why a text is not an address or a domain.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -54,7 +55,8 @@ impl FromStr for Address {
     type Err = Malformed;
 
     fn from_str(text: &str) -> Result<Self, Malformed> {
-        canonical_address(text).map(Self).map_err(|cause| Malformed::new(text, "an address", cause))
+        let canonical = plain_address(text).map_or_else(|| canonical_address(text), Ok);
+        canonical.map(Self).map_err(|cause| Malformed::new(text, "an address", cause))
     }
 }
 
@@ -105,6 +107,15 @@ impl fmt::Display for Domain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
     }
+}
+
+/// Nearly every address is spelled so that only its letter case can change, and needs no tables of Unicode.
+fn plain_address(text: &str) -> Option<String> {
+    let is_atom = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'_' | b'+');
+    let at = text.bytes().position(|byte| !is_atom(&byte)).filter(|&at| at > 0 && text.len() <= LONGEST_DOMAIN)?;
+    let mut labels = text.as_bytes()[at..].strip_prefix(b"@")?.split(|&byte| byte == b'.');
+    // Punycode, as in `xn--`, has to be checked.
+    labels.all(|label| is_label(label) && label.get(2..4) != Some(b"--")).then(|| text.to_ascii_lowercase())
 }
 
 fn canonical_address(text: &str) -> Result<String, &'static str> {
@@ -158,14 +169,15 @@ fn push_domain(address: &mut String, text: &str) -> Result<(), &'static str> {
     let text = text.strip_suffix('.').unwrap_or(text);
     let name = idna::domain_to_ascii_cow(text.as_bytes(), idna::AsciiDenyList::URL)
         .map_err(|_| "the domain has a character that is not allowed there")?;
-    let is_label = |label: &str| {
-        (1..=63).contains(&label.len()) && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_')
-    };
-    if name.len() > 253 || !name.split('.').all(is_label) {
+    if name.len() > LONGEST_DOMAIN || !name.split('.').map(str::as_bytes).all(is_label) {
         return Err("the domain is missing or malformed");
     }
     address.push_str(&name);
     Ok(())
+}
+
+fn is_label(label: &[u8]) -> bool {
+    (1..=63).contains(&label.len()) && label.iter().all(|&b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_')
 }
 
 fn is_address_literal(domain: &str) -> bool {
@@ -192,6 +204,16 @@ mod tests {
             assert_eq!(address.as_str(), canonical);
             assert_eq!(canonical.parse(), Ok(address));
         }
+    }
+
+    #[test]
+    fn the_short_way_for_plain_addresses_gives_what_the_long_way_does() {
+        let (mut random, pieces) = (fastrand::Rng::with_seed(7), ["a", "B", "7", ".", "-", "_", "+", "XN--", "ü", " "]);
+        let mut half = || (0..random.usize(..5)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
+        let texts = (0..30_000).map(|_| format!("{}@{}", half(), half()));
+        let plain: Vec<_> = texts.filter_map(|text| Some((plain_address(&text)?, text))).collect();
+        assert!(plain.len() > 1000);
+        plain.into_iter().for_each(|(address, text)| assert_eq!(canonical_address(&text), Ok(address)));
     }
 
     #[test]
