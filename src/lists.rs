@@ -61,3 +61,8 @@ fn is_named(text: &str, names: &[&str]) -> bool {
 fn bare_name(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
+
+/// A program that took a column for numbers writes 550 as 550.0.
+fn whole_number(cell: &str) -> &str {
+    cell.strip_suffix(".0").filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit())).unwrap_or(cell)
+}

@@ -2,12 +2,13 @@
 
 use super::layout::Layout;
 use super::standing::{Standing, is_absent};
-use super::{bare_name, dates, is_named};
-use crate::status::Status;
+use super::{bare_name, dates, export, is_named, whole_number};
+use crate::status::{Status, refusal_codes};
 
 /// In each of these lists, the first name that a file has is the one that counts.
-const REASONS: &[&str] =
-    &["reason", "suppressionreason", "bouncereason", "unsubreason", "error", "diagnostic", "description", "details"];
+const REASONS: &[&str] = &["reason", "suppressionreason", "bouncereason", "unsubreason"];
+const REPLIES: &[&str] = &["error", "diagnostic", "diagnosticcode", "response"];
+const DESCRIPTIONS: &[&str] = &["description", "details"];
 const DATES: &[&str] = &[
     "since",
     "suppressedat",
@@ -60,6 +61,9 @@ pub struct Columns {
     pub date: Option<usize>,
     pub expiry: Option<usize>,
     pub note: Option<usize>,
+    /// Whether every reason is a server's reply, even one without a code.
+    pub has_replies: bool,
+    gives_cause: bool,
 }
 
 impl Columns {
@@ -70,18 +74,23 @@ impl Columns {
         let unnamed = |is_such: fn(&str) -> bool| {
             others().find(|&column| layout.names.is_empty() && mostly(&layout.values(column), is_such))
         };
-        let reason = first_of(REASONS).or_else(|| unnamed(starts_with_code));
-        let holds_codes = |&column: &usize| {
-            let values = layout.values(column);
-            values.iter().any(|value| is_code(value)) || values.is_empty() && reason.is_some()
-        };
-        let code = CODES.iter().filter_map(named).find(holds_codes).or_else(|| unnamed(is_code));
-        let unexplained = others().filter(|&column| ![code, reason].contains(&Some(column)));
+        let stated_reason = first_of(REASONS).or_else(|| first_of(REPLIES)).or_else(|| unnamed(quotes_code));
+        let reason = stated_reason.or_else(|| first_of(DESCRIPTIONS));
+        let for_codes = || CODES.iter().filter_map(named);
+        let has_codes = |&column: &usize| layout.values(column).iter().any(|value| is_code(value));
+        let is_empty = |&column: &usize| layout.values(column).is_empty() && reason.is_some();
+        let code = for_codes().find(has_codes).or_else(|| for_codes().find(is_empty)).or_else(|| unnamed(is_code));
+        // In an export, the status alone speaks: a rule may well be called `mailbox-full`.
+        let is_grounds = |name: &str| layout.is_export() && name != "status" && export::COLUMNS.contains(&name);
+        let unexplained = others()
+            .filter(|&column| ![code, reason].contains(&Some(column)) && !is_grounds(&bare_name(layout.name(column))));
         Self {
             witnesses: unexplained.filter_map(|column| Some((column, witness(layout, column)?))).collect(),
             date: first_of(DATES).or_else(|| unnamed(|cell| cell.contains('-') && dates::read(cell, None).is_ok())),
             expiry: first_of(EXPIRIES),
             note: first_of(NOTES),
+            has_replies: code.is_some() || reason.is_some() && reason == first_of(REPLIES),
+            gives_cause: code.or(stated_reason).is_some(),
             code,
             reason,
         }
@@ -89,7 +98,7 @@ impl Columns {
 
     /// The column that shows this to be a list of members, unless another says who must not be mailed.
     pub fn sign_of_a_mailing_list<'a>(&self, layout: &'a Layout) -> Option<&'a String> {
-        let is_silent = self.witnesses.is_empty() && self.code.is_none() && self.reason.is_none();
+        let is_silent = self.witnesses.is_empty() && !self.gives_cause;
         layout.names.iter().find(|name| is_silent && is_named(name, MEMBERSHIP))
     }
 }
@@ -99,7 +108,7 @@ fn witness(layout: &Layout, column: usize) -> Option<Witness> {
     let is_known = |value: &str| Standing::of(value).is_some();
     let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     let has_words = if ends_with(&["status", "event", "bouncetype"]) || name == "type" {
-        true
+        !mostly(&values, is_code)
     } else if ends_with(&["state", "type", "class", "severity"]) {
         values.iter().any(|value| is_known(value))
     } else {
@@ -130,10 +139,11 @@ fn mostly(values: &[String], is_such: impl Fn(&str) -> bool) -> bool {
 
 /// 550 or 5.1.1.
 pub fn is_code(cell: &str) -> bool {
-    matches!(cell.as_bytes(), [b'2' | b'4'..=b'6', b'0'..=b'9', b'0'..=b'9']) || cell.parse::<Status>().is_ok()
+    matches!(whole_number(cell).as_bytes(), [b'2' | b'4'..=b'6', b'0'..=b'9', b'0'..=b'9'])
+        || cell.parse::<Status>().is_ok()
 }
 
-pub fn starts_with_code(text: &str) -> bool {
-    let text = crate::parse::text::strip_prefix_ignoring_case(text, "smtp;").unwrap_or(text).trim_start();
-    text.split_once([' ', '-', ':']).is_some_and(|(first, _)| is_code(first))
+/// Whether this is what a server said, and not what a person noted.
+pub fn quotes_code(text: &str) -> bool {
+    refusal_codes(text).next().is_some() || Status::innermost(text).is_some()
 }

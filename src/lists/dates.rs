@@ -4,6 +4,8 @@
 
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveTime, Utc};
 
+use super::whole_number;
+use crate::parse::text::clip;
 use crate::time::{HOUR, Time};
 
 /// No time zone is further ahead of UTC.
@@ -66,12 +68,12 @@ pub fn read(text: &str, order: Option<DateOrder>) -> Result<Date, String> {
             (one, other) => one.or(other),
         },
     };
-    date.ok_or_else(|| format!("{text:.100} is not a date: write it as 2026-01-15 or 2026-01-15T08:00:00Z"))
+    date.ok_or_else(|| format!("{:?} is not a date: write it as 2026-01-15T08:00:00Z", clip(text, 100)))
 }
 
 /// RFC 3339, or Unix time in seconds or milliseconds.
 fn exact(text: &str) -> Option<Time> {
-    match text.strip_suffix(".0").unwrap_or(text).parse::<u64>() {
+    match whole_number(text).parse::<u64>() {
         Ok(seconds @ 100_000_000..10_000_000_000) => Some(Time::from_millis(seconds * 1000)),
         Ok(millis @ 1_000_000_000_000..10_000_000_000_000) => Some(Time::from_millis(millis)),
         _ => DateTime::parse_from_rfc3339(text).ok().map(|time| time.to_utc().into()),

@@ -57,20 +57,17 @@ pub fn rows(standings: &[Standing]) -> anyhow::Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-/// Text that starts with a guard of its own gets one too, or reading it back would take that away.
-fn needs_guard(text: &str) -> bool {
-    let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-    text.starts_with([GUARD, '=', '+', '-', '@', '＝', '＋', '－', '＠'])
+/// Of the `rest` of a cell from its start or from a break. Text that starts with a guard of its own gets one too, or
+/// reading it back would take that away. So does a space at the very start, which would pass for padding.
+fn needs_guard(rest: &str, is_start: bool) -> bool {
+    let text = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+    text.starts_with([GUARD, '=', '+', '-', '@', '＝', '＋', '－', '＠']) || is_start && rest.starts_with(' ')
 }
 
 fn guarded(cell: String) -> String {
-    if !cell.split(CELL_BREAKS).any(needs_guard) {
-        return cell;
-    }
-    // A guard goes before the blanks that lead up to a formula, even if those are breaks themselves.
-    let (mut guarded, mut rest) = (String::new(), cell.as_str());
+    let (mut guarded, mut rest) = (String::with_capacity(cell.len()), cell.as_str());
     for piece in cell.split_inclusive(CELL_BREAKS) {
-        guarded.extend(needs_guard(rest).then_some(GUARD));
+        guarded.extend(needs_guard(rest, rest.len() == cell.len()).then_some(GUARD));
         guarded.push_str(piece);
         rest = &rest[piece.len()..];
     }
@@ -80,7 +77,7 @@ fn guarded(cell: String) -> String {
 pub fn unguarded(cell: &str) -> String {
     let (mut plain, mut rest) = (String::with_capacity(cell.len()), cell);
     for piece in cell.split_inclusive(CELL_BREAKS) {
-        let is_guarded = rest.strip_prefix(GUARD).is_some_and(needs_guard);
+        let is_guarded = rest.strip_prefix(GUARD).is_some_and(|text| needs_guard(text, rest.len() == cell.len()));
         plain.push_str(&piece[usize::from(is_guarded)..]);
         rest = &rest[piece.len()..];
     }

@@ -200,9 +200,8 @@ fn sounds_like_addresses(bare_name: &str) -> bool {
 fn named_header(rows: &[Row], least_width: usize, column: Option<&str>) -> Option<usize> {
     let wanted = column.filter(|name| name.parse::<usize>().is_err()).map(bare_name);
     let names_addresses = |cell: &str| is_named(cell, ADDRESS_NAMES) || Some(bare_name(cell)) == wanted;
-    let is_header = |row: &Row| {
-        row.width() >= least_width && !row.raw.contains(&b'@') && row.cells().any(|cell| names_addresses(&cell))
-    };
+    let is_header =
+        |row: &Row| row.width() >= least_width && row.cells().any(|cell| names_addresses(&cell)) && !has_address(row);
     let headers = rows.iter().enumerate().take(MOST_TITLE_ROWS).filter(|(_, row)| is_header(row));
     headers.rev().max_by_key(|(_, row)| row.cells().filter(|cell| !cell.is_empty()).count()).map(|(at, _)| at)
 }
@@ -225,7 +224,8 @@ fn header_above_addresses(rows: &[Row]) -> Option<usize> {
     headers.rev().max_by_key(|(_, row)| likeness(row)).map(|(at, _)| at)
 }
 
-/// Without a header, the list starts at the first @.
+/// Without a header, the list starts at the first row that was meant to be an address, as `ann.example.org` was.
 fn end_of_title(rows: &[Row]) -> usize {
-    rows.iter().position(|row| row.raw.contains(&b'@')).unwrap_or(0)
+    let is_meant = |row: &Row| row.raw.contains(&b'@') || row.raw.contains(&b'.') && !row.raw.contains(&b' ');
+    rows.iter().position(is_meant).unwrap_or(0)
 }

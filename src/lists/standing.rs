@@ -1,6 +1,6 @@
 //! The words in which providers say how an address stands.
 
-use super::bare_name;
+use super::{bare_name, whole_number};
 use crate::report::Class;
 
 /// What one cell says of its row's address.
@@ -52,7 +52,7 @@ impl Standing {
 
 /// A tick or its absence, in a column such as "Unsubscribed".
 pub fn yes_or_no(cell: &str) -> Option<bool> {
-    match bare_name(cell).as_str() {
+    match bare_name(whole_number(cell)).as_str() {
         "yes" | "y" | "true" | "t" | "1" | "x" => Some(true),
         "no" | "n" | "false" | "f" | "0" => Some(false),
         word => is_absent(word).then_some(false),

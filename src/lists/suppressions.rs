@@ -9,17 +9,19 @@ use std::str::FromStr;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
-use super::columns::{Columns, Witness, is_code, starts_with_code};
+use super::columns::{Columns, Witness, is_code, quotes_code};
 use super::dates::{self, Date, DateOrder};
 use super::standing::{NOT_SUPPRESSED, Standing, UNMARKED, is_absent, yes_or_no};
-use super::{BadRow, Error, Result, Row, Table, bare_name, export};
+use super::{BadRow, Error, Result, Row, Table, bare_name, export, whole_number};
 use crate::address::Address;
 use crate::admin::import::{Listed, Origin};
 use crate::classify::Reader;
 use crate::entry::Evidence;
 use crate::history::Source;
-use crate::parse::text::{self, one_line};
+use crate::parse::text;
 use crate::report::{Class, Reason, Verdict};
+
+const LONGEST_REPLY: usize = 1000;
 
 /// What one row asks for.
 pub enum Meaning {
@@ -94,10 +96,8 @@ impl SuppressionList {
         if let Some(standing) = testimony.spared_as {
             return Ok(Meaning::Spare(standing));
         }
-        if let Some(word) = testimony.unknown_word {
-            return Err(format!(
-                "it is not clear whether \"{word:.100}\" means \"do not mail\": if so, write \"suppressed\""
-            ));
+        if let Some(word) = testimony.unknown_word.as_deref().map(|word| text::clip(word, 100)) {
+            return Err(format!("it is not clear whether {word:?} means \"do not mail\": if so, write \"suppressed\""));
         }
         if testimony.against.is_none() && !self.columns.witnesses.is_empty() {
             return Ok(Meaning::Spare(UNMARKED));
@@ -158,15 +158,16 @@ impl SuppressionList {
         if let Some(standing) = Standing::of(reason) {
             return testimony.hear(Some(standing), reason.clone());
         }
-        let is_reply = self.columns.code.is_some() || starts_with_code(reason);
+        let reply = text::clip(reason, LONGEST_REPLY);
+        let is_reply = self.columns.has_replies || quotes_code(reply);
         let standing = match code.as_bytes().first().filter(|_| is_code(&code)) {
             Some(b'2') => NOT_SUPPRESSED,
             Some(b'4') => Standing::of_reply(Class::Soft),
             // Mailgun's own codes, for an address that it had suppressed before.
             Some(b'6') => Standing::DoNotMail,
-            Some(_) => Standing::of_reply(self.reader.judge_reply(&one_line(&format!("{code} {reason}"), 1000)).class),
+            Some(_) => Standing::of_reply(self.reader.judge_reply(&format!("{} {reply}", whole_number(&code))).class),
             None if reason.is_empty() => return,
-            None => match self.reader.judge_reply(text::clip(reason, 1000)) {
+            None => match self.reader.judge_reply(reply) {
                 verdict if is_reply || verdict.reason == Reason::MailboxFull => Standing::of_reply(verdict.class),
                 _ => return,
             },

@@ -69,6 +69,9 @@ impl Table {
     /// A cell of an export, as it was before it was written.
     pub(super) fn exported_cell(&self, row: &Row, column: usize) -> String {
         let cell = row.exact_cell(column);
-        if self.is_guarded { export::unguarded(&cell) } else { cell.into_owned() }
+        if !self.is_guarded {
+            return cell.into_owned();
+        }
+        export::unguarded(&if cell.starts_with(' ') { row.cell(column) } else { cell })
     }
 }

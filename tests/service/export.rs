@@ -39,6 +39,16 @@ fn an_export_imports_back_unchanged_in_both_forms() {
 }
 
 #[test]
+fn padding_after_the_separators_is_not_part_of_an_export() {
+    let site = Site::new();
+    site.run_with_input(
+        "import -",
+        "address, status, reason, source, since\na@example.org, suppressed, left, manual, ",
+    );
+    assert_eq!(site.rows("list", "source reason"), ["manual left"]);
+}
+
+#[test]
 fn no_cell_can_run_as_a_formula_whatever_the_spreadsheet_splits_at() {
     let exported = site_with_every_kind().run("export").stdout;
     assert!(exported.contains("'=1+1@example.org,suppressed,'@SUM(A1),manual,"), "{exported}");
@@ -54,6 +64,8 @@ fn no_cell_can_run_as_a_formula_whatever_the_spreadsheet_splits_at() {
 fn it_takes_the_filters_of_list_and_needs_a_store() {
     let site = site_with_every_kind();
     assert_eq!(site.rows("export --source bounce", "address"), ["gone@example.org"]);
+    let (soft_history, mut other) = (site.run("export --source soft-history").stdout, Site::new());
+    assert_eq!(other.at("2026-01-25").run_with_input("import -", soft_history).stdout, "Imported 1 of 1 row.\n");
     let nothing = site.run("export --domain example.net").stdout;
     assert_eq!(nothing, "address,status,reason,source,since,until,code,diagnostic,rule,remote_server,evidence,note\n");
     assert_eq!(Site::new().run_with_input("import -", nothing).stdout, "Imported 0 of 0 rows.\n");

@@ -109,6 +109,9 @@ fn only_rows_that_say_do_not_mail_are_imported() {
         "email,newsletter\ngood@example.org,subscribed\ngone@example.org,unsubscribed",
         "email,bounced_at\ngood@example.org,NULL\ngone@example.org,2026-01-15",
         "email,status,unsubscribed_at\ngood@example.org,active,2026-01-15\ngone@example.org,,2026-01-15",
+        "email,code,status\ngood@example.org,451.0,4.7.1\ngone@example.org,550.0,5.1.1",
+        "email,error\ngood@example.org,Connection timed out\ngone@example.org,No such user",
+        "email,reason\ngood@example.org,host said: 554 rejected as spam\ngone@example.org,left",
         "good@example.org,SOFT_BOUNCE\ngone@example.org,BOUNCE",
         "good@example.org,452 4.2.2 Over quota\ngone@example.org,550 5.1.1 User unknown",
         "error,sender,recipient\ngood@example.org,other@example.org,gone@example.org",
@@ -164,6 +167,9 @@ fn bad_rows_are_named_by_line_and_the_rest_go_on() {
     assert!(expected.iter().all(|line| ran.stderr.contains(line)), "{ran:?}");
     assert_eq!((ran.code, ran.stdout.as_str()), (2, "Imported 2 of 9 rows. Left out: 7 bad.\n"));
     assert_eq!(site.rows("list", "address"), ["first@example.org", "last@example.org"]);
+    assert!(
+        importing("", "Old list\ngone.example.org\na@example.org").1.stderr.contains("line 2: \"gone.example.org\"")
+    );
     assert_eq!(
         imported("--dates day-first", "email,date\na@example.org,01/02/2025", "since"),
         ["2025-02-01T00:00:00Z"]
