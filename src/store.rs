@@ -22,6 +22,7 @@ use self::engine::{Bytes, Engine, Records};
 pub use self::key::{Cursor, Key};
 pub use self::location::Location;
 pub use self::message::{KeptMessage, Packed};
+pub use self::postgres::check_tls_files;
 pub use self::table::{Span, Table, Value};
 use self::tables::{FORMAT, FORMAT_VERSION, LOG, TOTALS, Totals};
 pub use self::transaction::Transaction;

@@ -9,7 +9,7 @@ use super::Endpoints;
 use crate::listener::Endpoint;
 use crate::service::load_reader;
 use crate::settings::Settings;
-use crate::{dkim, http, smtp};
+use crate::{dkim, http, smtp, store};
 
 /// Run by root, it reads files as the data folder's owner, who is the one that will have to.
 pub fn check(Settings { config, folder, .. }: &Settings, endpoints: &Endpoints) -> anyhow::Result<()> {
@@ -17,6 +17,7 @@ pub fn check(Settings { config, folder, .. }: &Settings, endpoints: &Endpoints) 
         load_reader(config)?;
         dkim::Verifier::new(config)?;
         http::check(&config.http)?;
+        config.store.url.as_ref().map(store::check_tls_files).transpose()?;
         smtp::check(config, endpoints.smtp.iter().chain(&endpoints.lmtp))
     })?;
 

@@ -16,6 +16,7 @@ use self::connection::{LOOKUP, WORK};
 use self::pool::{Lease, Pool};
 pub use self::schema::{build, exists};
 use self::session::Session;
+pub use self::tls::check_tls_files;
 use super::Result;
 use super::engine::{Bytes, Changes, Claim, Engine, Records, Turn, Values};
 use crate::config::Database;

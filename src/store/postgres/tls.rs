@@ -21,6 +21,11 @@ use crate::config::{Database, Roots, SslMode};
 
 type Certificates = Vec<CertificateDer<'static>>;
 
+/// Reads them as connecting would, without connecting.
+pub fn check_tls_files(database: &Database) -> anyhow::Result<()> {
+    prepare(database, &mut database.connection.clone()).map(drop).context("store.url")
+}
+
 /// Tells the driver whether to insist on TLS, and returns the means for it.
 pub fn prepare(database: &Database, config: &mut driver::Config) -> anyhow::Result<MakeRustlsConnect> {
     let is_local = config.get_hosts().iter().all(|host| matches!(host, Host::Unix(_)));

@@ -116,6 +116,15 @@ fn a_node_logs_in_by_password_environment_socket_or_certificate() {
 }
 
 #[test]
+fn the_two_host_example_passes_the_check_once_its_root_certificate_is_there() {
+    let site = Site::with_config(include_str!("../../../deploy/two-hosts/bouncebox.toml"));
+    let check = "serve --check --smtp 127.0.0.1:0";
+    assert!(site.error(check).contains("store.url: cannot read the certificate"));
+    site.write("db-ca.pem", authority("ca.example.com", 2999).pem());
+    assert_eq!(site.run(check).code, 0);
+}
+
+#[test]
 fn no_mistake_in_the_configuration_shows_the_password() {
     for (line, expected) in [
         ("store.url = 'postgres://user:hush@db.invalid/bounces", "line 2"),
