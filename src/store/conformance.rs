@@ -60,6 +60,15 @@ fn commit(engine: &dyn Engine, changes: Changes) {
     engine.take_turn(&[]).unwrap().0.commit(changes).unwrap();
 }
 
+#[track_caller]
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < deadline, "the condition never held");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
 fn everything(engine: &dyn Engine) -> Vec<(Bytes, Bytes)> {
     engine.range(&[], &[u8::MAX], usize::MAX).unwrap()
 }
@@ -202,9 +211,18 @@ fn a_claim_holds_until_it_is_dropped(location: &Location) {
     }
     assert!(claim.still_holds());
     drop(claim);
-    let deadline = Instant::now() + Duration::from_secs(10);
-    while other_process.as_ref().unwrap_or(&engine).claim("job").unwrap().is_none() {
-        assert!(Instant::now() < deadline);
+    eventually(|| other_process.as_ref().unwrap_or(&engine).claim("job").unwrap().is_some());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_claim_keeps_its_connection_from_falling_silent() {
+    let server = database::Database::new();
+    let _claim = empty(&location_of(&server)).claim("job").unwrap().unwrap();
+    let last_word = || server.sql("SELECT max(state_change) FROM pg_stat_activity WHERE usename = 'bouncebox'");
+    for _ in 0..2 {
+        let before = last_word();
+        eventually(|| last_word() > before);
     }
 }
 
