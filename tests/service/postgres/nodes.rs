@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::thread::scope;
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use super::{node, node_at};
@@ -119,4 +120,23 @@ fn one_node_at_a_time_posts_and_alerts_and_the_other_takes_over() {
     second.deliver(Dsn::new("c@example.org", HARD));
     assert_eq!(app.events(6, "address"), ["a@example.org", "null", "b@example.org", "null", "c@example.org", "null"]);
     wait_until(|| second.logged("alert").len() == 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_frozen_node_loses_its_webhook_to_the_other() {
+    let (database, app) = (Database::new(), Receiver::new());
+    let sites = [(); 2].map(|()| node_at(&database.url(), &app.table("events = ['address.suppressed']")));
+    let first = sites[0].serve("");
+    first.deliver(Dsn::new("0@example.org", HARD));
+    app.accepted(1);
+    let second = sites[1].serve("");
+    (1..20).for_each(|n| second.deliver(Dsn::new(&format!("{n}@example.org"), HARD)));
+    wait_until(|| sites[1].json("stats")[0]["webhooks"][0]["behind"] == 0);
+
+    first.signal(Signal::STOP);
+    second.deliver(Dsn::new("20@example.org", HARD));
+    assert!(app.events(21, "address").into_iter().eq((0..=20).map(|n| format!("{n}@example.org"))));
+    let posts = app.posts();
+    assert!(posts[..20].iter().all(|post| post.peer == posts[0].peer) && posts[20].peer != posts[0].peer);
 }
