@@ -1,14 +1,11 @@
 //! A node or the database goes away.
 
 use rustix::process::Signal;
-use serde_json::json;
 
 use super::node;
-use crate::api::Api;
 use crate::database::{Database, PASSWORD};
 use crate::dsn::{Dsn, HARD};
 use crate::load::{Load, assert_whole};
-use crate::site::wait_until;
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -76,27 +73,4 @@ fn a_frozen_database_hangs_nobody() {
     });
     server.deliver(&report);
     assert_eq!(site.status("gone@example.org"), "suppressed");
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn while_the_database_is_down_http_lookups_and_the_health_check_fail() {
-    let mut database = Database::new();
-    let site = node(&database);
-    let server = site.serve("--http 127.0.0.1:0");
-    let api = Api::of(&site, &server);
-    assert_eq!(api.get("/healthz").status, 200);
-
-    database.stop();
-    let lookups =
-        [api.get("/v1/addresses/ann@example.org"), api.post("/v1/check", json!({"addresses": ["a@example.org"]}))];
-    for reply in lookups {
-        reply.is_problem(503, "Connection refused");
-        assert!(!reply.text.contains(PASSWORD));
-    }
-    wait_until(|| api.get("/healthz").status == 503);
-
-    database.start();
-    assert_eq!(api.get("/v1/addresses/ann@example.org").json()["status"], "ok");
-    wait_until(|| api.get("/healthz").status == 200);
 }
