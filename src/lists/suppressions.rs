@@ -91,7 +91,7 @@ impl SuppressionList {
         let mut testimony = self.testimony();
         // Our own reasons are not up for judgement: the status says that they were enough.
         if origin.is_none() {
-            self.hear_reason(&reason, &mut testimony);
+            self.hear_reason(reason, &mut testimony);
         }
         if let Some(standing) = testimony.spared_as {
             return Ok(Meaning::Spare(standing));
@@ -150,15 +150,15 @@ impl SuppressionList {
     }
 
     /// Providers keep soft bounces and blocks in the same form as dead addresses, and only the reply tells them apart.
-    fn hear_reason<'a>(&'a self, reason: &Cow<'a, str>, testimony: &mut Testimony<'a>) {
+    fn hear_reason<'a>(&'a self, reason: Cow<'a, str>, testimony: &mut Testimony<'a>) {
         let code = self.cell(self.columns.code);
         if !code.is_empty() && !is_code(&code) {
             testimony.hear(Standing::of(&code), code.clone());
         }
-        if let Some(standing) = Standing::of(reason) {
-            return testimony.hear(Some(standing), reason.clone());
+        if let Some(standing) = Standing::of(&reason) {
+            return testimony.hear(Some(standing), reason);
         }
-        let reply = text::clip(reason, LONGEST_REPLY);
+        let reply = text::clip(&reason, LONGEST_REPLY);
         let is_reply = self.columns.has_replies || quotes_code(reply);
         let standing = match code.as_bytes().first().filter(|_| is_code(&code)) {
             Some(b'2') => NOT_SUPPRESSED,

@@ -14,7 +14,7 @@ use mail_parser::mailbox::mbox;
 use walkdir::{DirEntry, WalkDir};
 
 pub use parallel::map_in_order;
-pub use progress::{Progress, Summary};
+pub use progress::Progress;
 
 /// One message, and where it came from.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -86,7 +86,8 @@ fn a_damaged_store_is_an_error_and_never_an_empty_one() {
         let files = fs::read_dir(site.path("data/store")).unwrap().map(|file| file.unwrap().path());
         files.filter(|path| path.to_string_lossy().contains("/snap.")).collect::<Vec<_>>()
     };
-    let damages: [(&str, &dyn Fn(&Site)); 7] = [
+    type Inflict<'a> = &'a dyn Fn(&Site);
+    let damages: [(&str, Inflict); 7] = [
         ("deleted", &|site| fs::remove_file(site.path("data/store/db")).unwrap()),
         ("emptied", &|site| open(site).set_len(0).unwrap()),
         ("zeroed", &|site| open(site).write_all_at(&[0; 1 << 16], 0).unwrap()),
