@@ -1,6 +1,23 @@
 //! bouncebox reads delivery reports, and decides what they mean for an address.
 //!
-//! As a library it parses and classifies: see [`classify::Reader`]. The rest of the crate is the `bouncebox` program.
+//! As a library it parses and classifies, with no I/O and no store:
+//!
+//! ```
+//! use bouncebox::classify::Reader;
+//! use bouncebox::report::{Class, Reason};
+//!
+//! // Make one reader and share it: it holds the rules.
+//! let reader = Reader::default();
+//! let report = reader.read(&std::fs::read("samples/hard-no-such-user.eml")?);
+//!
+//! let recipient = &report.recipients[0];
+//! assert_eq!(recipient.address.as_str(), "gone@example.com");
+//! assert_eq!((recipient.verdict.class, recipient.verdict.reason), (Class::Hard, Reason::NoSuchUser));
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! A [`report::Report`] is what a message says, and anyone can forge one. Weighing the evidence, and all else in this
+//! crate, belongs to the `bouncebox` program.
 
 // The modules are listed by layer. Each imports only from its own layer and those above it.
 

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::thread;
 
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -23,6 +24,8 @@ use crate::entry::{Place, Shelf};
 
 /// sled cannot reopen on a full disk, so nothing at all is written with less room than two of its segments.
 const LEAST_ROOM: u64 = 2 * database::SEGMENT_BYTES as u64;
+/// From this many keys on, a second thread is worth starting.
+const FETCH_IN_HALVES: usize = 2000;
 const COPY_BATCH: usize = 1000;
 
 pub fn exists(data_folder: &Path) -> Result<bool> {
@@ -111,7 +114,19 @@ impl Sled {
 
 impl Records for Sled {
     fn fetch(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
-        self.using(|database| keys.iter().map(|key| database.get(key)).collect())
+        self.using(|database| {
+            let fetch = |keys: &[Bytes]| keys.iter().map(|key| database.get(key)).collect::<Result<Vec<_>>>();
+            if keys.len() < FETCH_IN_HALVES {
+                return fetch(keys);
+            }
+            let (first, second) = keys.split_at(keys.len() / 2);
+            thread::scope(|scope| {
+                let second = scope.spawn(|| fetch(second));
+                let mut values = fetch(first)?;
+                values.extend(second.join().map_err(|_| Error::Damaged("sled cannot read it".into()))??);
+                Ok(values)
+            })
+        })
     }
 
     fn range(&self, from: &[u8], before: &[u8], limit: usize) -> Result<Vec<(Bytes, Bytes)>> {

@@ -49,7 +49,7 @@ fn sample(name: &str) -> String {
 }
 
 fn expected() -> serde_json::Map<String, Value> {
-    serde_json::from_str(&sample("expected.json")).unwrap()
+    serde_json::from_str(include_str!("../samples.json")).unwrap()
 }
 
 /// A report as `kind address=class ...`.

@@ -31,7 +31,7 @@ fn report_quoting(reply: &str) -> String {
 
 #[test]
 fn the_example_rule_file_changes_a_verdict() {
-    let reader = Reader::new(Rules::load(Some(include_str!("../../examples/rules.toml"))).unwrap(), Vec::new());
+    let reader = Reader::new(Rules::load(Some(include_str!("../../deploy/rules.toml"))).unwrap(), Vec::new());
     let report = reader.read(report_quoting("550 5.1.1 GW-712").as_bytes());
     assert_eq!(report.recipients[0].verdict.reason, Reason::RateLimited);
 }

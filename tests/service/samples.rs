@@ -10,8 +10,7 @@ use crate::site::{Site, fields_of};
 
 fn expected() -> BTreeMap<PathBuf, Value> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples");
-    let by_name: BTreeMap<String, Value> =
-        serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap()).unwrap();
+    let by_name: BTreeMap<String, Value> = serde_json::from_str(include_str!("../samples.json")).unwrap();
     by_name.into_iter().map(|(name, result)| (folder.join(name), result)).collect()
 }
 

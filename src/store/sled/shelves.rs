@@ -3,7 +3,7 @@
 //! The records say where the next message goes, so bytes from a commit that failed are simply written over.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -13,6 +13,8 @@ use super::sync_folder;
 use crate::entry::{Place, Shelf};
 use crate::store::engine::Bytes;
 use crate::time::Time;
+
+const GROWTH: u64 = 256 << 10;
 
 pub struct Shelves {
     folder: PathBuf,
@@ -49,6 +51,7 @@ impl Shelves {
                 file.seek(SeekFrom::Start(run[0].0.offset))?;
                 run.iter().try_for_each(|(_, bytes)| file.write_all(bytes))?;
             }
+            grow_ahead(&mut file)?;
             file.flush()?;
             file.get_ref().sync_data()?;
             recent.retain(|(open, _)| open.day == shelf.day);
@@ -88,6 +91,15 @@ impl Shelves {
         }
         Ok(())
     }
+}
+
+/// A sync costs twice as much when the file has grown, so a trickle of small commits makes it grow in larger steps.
+fn grow_ahead(file: &mut BufWriter<File>) -> io::Result<()> {
+    let (unwritten, written) = (file.buffer().len() as u64, file.get_mut().stream_position()?);
+    if (1..GROWTH / 16).contains(&unwritten) && written + unwritten > file.get_ref().metadata()?.len() {
+        io::copy(&mut io::repeat(0).take(GROWTH), file)?;
+    }
+    Ok(())
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
