@@ -2,6 +2,7 @@
 //!
 //! A path that cannot be read yields an error in its place, and the others go on. An mbox is never held whole.
 
+mod mbox;
 mod parallel;
 mod progress;
 
@@ -10,9 +11,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::iter;
 use std::path::{Path, PathBuf};
 
-use mail_parser::mailbox::mbox;
 use walkdir::{DirEntry, WalkDir};
 
+use mbox::Mbox;
 pub use parallel::map_in_order;
 pub use progress::{Progress, Summary};
 
@@ -70,11 +71,28 @@ type Messages = Box<dyn Iterator<Item = Result<MailFile, Unreadable>> + Send>;
 
 /// The messages under `paths`, in order; a folder's files in the order of their names. `-` is standard input.
 pub fn read(paths: &[PathBuf]) -> impl Iterator<Item = Result<MailFile, Unreadable>> + Send {
-    paths.iter().flat_map(|path| {
+    read_paths(paths, Mboxes::Split)
+}
+
+/// Like [`read`], but each file, and standard input, is one message whatever it holds.
+///
+/// For mail whose headers are to be trusted: a separator in its body would let an inner message shed the outer ones.
+pub fn read_singly(paths: &[PathBuf]) -> impl Iterator<Item = Result<MailFile, Unreadable>> + Send {
+    read_paths(paths, Mboxes::KeepWhole)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mboxes {
+    Split,
+    KeepWhole,
+}
+
+fn read_paths(paths: &[PathBuf], mboxes: Mboxes) -> impl Iterator<Item = Result<MailFile, Unreadable>> + Send {
+    paths.iter().flat_map(move |path| {
         if path.as_os_str() == "-" {
-            return read_stream(path, Ok(io::stdin()));
+            return read_stream(path, Ok(io::stdin()), mboxes);
         }
-        if path.is_dir() { read_folder(path) } else { read_stream(path, File::open(path)) }
+        if path.is_dir() { read_folder(path, mboxes) } else { read_stream(path, File::open(path), mboxes) }
     })
 }
 
@@ -82,7 +100,7 @@ fn failure(path: &Path, cause: impl Into<Cause>) -> Messages {
     Box::new(iter::once(Err(Unreadable { path: path.display().to_string(), cause: cause.into() })))
 }
 
-fn read_folder(folder: &Path) -> Messages {
+fn read_folder(folder: &Path, mboxes: Mboxes) -> Messages {
     let root = folder.to_owned();
     let mut files = WalkDir::new(folder)
         .follow_links(true)
@@ -95,7 +113,7 @@ fn read_folder(folder: &Path) -> Messages {
         return failure(folder, Cause::EmptyFolder);
     }
     Box::new(files.flat_map(move |entry| match entry {
-        Ok(entry) => read_stream(entry.path(), File::open(entry.path())),
+        Ok(entry) => read_stream(entry.path(), File::open(entry.path()), mboxes),
         Err(error) => {
             let path = error.path().unwrap_or(&root).to_owned();
             failure(&path, io::Error::from(error))
@@ -121,19 +139,22 @@ fn is_single_message(path: &Path) -> bool {
         || path.parent().is_some_and(|folder| folder.ends_with("cur") || folder.ends_with("new"))
 }
 
-fn read_stream(path: &Path, stream: io::Result<impl Read + Send + 'static>) -> Messages {
-    stream.map_err(Cause::Io).and_then(|stream| split(path, stream)).unwrap_or_else(|cause| failure(path, cause))
+fn read_stream(path: &Path, stream: io::Result<impl Read + Send + 'static>, mboxes: Mboxes) -> Messages {
+    stream
+        .map_err(Cause::Io)
+        .and_then(|stream| split(path, stream, mboxes))
+        .unwrap_or_else(|cause| failure(path, cause))
 }
 
-fn split(path: &Path, mut stream: impl Read + Send + 'static) -> Result<Messages, Cause> {
+fn split(path: &Path, mut stream: impl Read + Send + 'static, mboxes: Mboxes) -> Result<Messages, Cause> {
     const OPENING: usize = 16 * 1024;
     let source = path.display().to_string();
     let mut raw = Vec::with_capacity(OPENING);
     stream.by_ref().take(OPENING as u64).read_to_end(&mut raw)?;
     let text = raw.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&raw).trim_ascii_start();
     check_is_mail(text)?;
-    if text.starts_with(b"From ") && !is_single_message(path) {
-        return Ok(split_mbox(source, BufReader::new(io::Cursor::new(text.to_vec()).chain(stream))));
+    if mboxes == Mboxes::Split && text.starts_with(b"From ") && !is_single_message(path) {
+        return Ok(split_mbox(source, Mbox::open(BufReader::new(io::Cursor::new(text.to_vec()).chain(stream)))?));
     }
     if raw.len() == OPENING {
         stream.read_to_end(&mut raw)?;
@@ -141,19 +162,14 @@ fn split(path: &Path, mut stream: impl Read + Send + 'static) -> Result<Messages
     Ok(Box::new(iter::once(Ok(MailFile { source, position: None, raw }))))
 }
 
-fn split_mbox(source: String, stream: impl BufRead + Send + 'static) -> Messages {
-    let mut broken = false;
-    Box::new(mbox::MessageIterator::new(stream).zip(1..).map_while(move |(message, position)| {
-        // A read error would repeat for ever.
-        if std::mem::replace(&mut broken, message.is_err()) {
-            return None;
-        }
+fn split_mbox(source: String, mbox: Mbox<impl BufRead + Send + 'static>) -> Messages {
+    Box::new(mbox.zip(1..).map(move |(message, position)| {
         let unreadable = |cause| Err(Unreadable { path: format!("{source}, message {position}"), cause });
-        Some(match message.map(mbox::Message::unwrap_contents) {
+        match message {
             Ok(raw) if raw.trim_ascii().is_empty() => unreadable(Cause::EmptyInMbox),
             Ok(raw) => Ok(MailFile { source: source.clone(), position: Some(position), raw }),
             Err(error) => unreadable(Cause::Io(error)),
-        })
+        }
     }))
 }
 

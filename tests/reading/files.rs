@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::process::Stdio;
 
+use bouncebox::mail_files;
+
 use crate::{classify, classify_command, gist, reports, sample, sample_path};
 
 const GONE: &str = "bounce gone@example.com=hard";
@@ -50,6 +52,24 @@ fn a_dash_reads_standard_input() {
     let input = File::open(sample_path("hard-no-such-user.eml")).unwrap();
     let reports = reports(&classify_command().args(["--json", "-"]).stdin(input).output().unwrap());
     assert_eq!((reports[0]["source"].as_str(), gist(&reports[0]).as_str()), (Some("-"), GONE));
+}
+
+#[test]
+fn a_piped_message_is_not_split_at_a_from_in_its_body() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, format!("{FROM_LINE}Subject: hello\n\nFrom me\n{}", sample("hard-no-such-user.eml"))).unwrap();
+    let output = classify_command().args(["--json", "-"]).stdin(file.reopen().unwrap()).output().unwrap();
+    assert_eq!(reports(&output).iter().map(gist).collect::<Vec<_>>(), ["other"]);
+}
+
+#[test]
+fn reading_singly_keeps_an_inner_message_under_the_outer_headers() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let message =
+        format!("{FROM_LINE}Received: from outside.example\n\n{FROM_LINE}{}", sample("hard-no-such-user.eml"));
+    fs::write(&file, &message).unwrap();
+    let read: Vec<_> = mail_files::read_singly(&[file.path().to_owned()]).map(|mail| mail.unwrap().raw).collect();
+    assert_eq!(read, [message.into_bytes()]);
 }
 
 #[test]
