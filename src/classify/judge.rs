@@ -2,7 +2,8 @@
 //!
 //! A report offers several texts. They are heard nearest to the cause first: the refusing server's reply, the notice's
 //! words about the recipient, the `Status` field, the rest of the notice, the subject. The first to give a cause
-//! decides. Reporting servers invent causes, so once a reply is quoted nothing else may suppress.
+//! decides. Reporting servers invent causes, so once a reply is quoted nothing else may suppress; nor may it
+//! when the reply could have been cut off.
 
 use std::cell::LazyCell;
 
@@ -10,7 +11,7 @@ use super::rules::{Evidence, Rule, Rules};
 use crate::parse::cues::{Cue, Place};
 use crate::parse::reply::{self, Stage};
 use crate::parse::words::{Word, words};
-use crate::parse::{Action, Delivery, Parsed, text};
+use crate::parse::{Action, Delivery, Ending, Parsed, text};
 use crate::report::{Class, Reason, Verdict};
 use crate::status::{Status, refusal_codes};
 
@@ -29,6 +30,7 @@ enum Source {
     Passage,
     StatusField,
     Notice,
+    Subject,
 }
 
 pub fn judge(rules: &Rules, delivery: &Delivery, parsed: &Parsed) -> Verdict {
@@ -128,7 +130,7 @@ impl<'a> Case<'a> {
             (Source::Passage, &delivery.passage),
             (Source::StatusField, ""),
             (Source::Notice, &parsed.shared_text),
-            (Source::Notice, if parsed.deliveries.len() == 1 { &parsed.subject_cause } else { "" }),
+            (Source::Subject, if parsed.deliveries.len() == 1 { &parsed.subject_cause } else { "" }),
         ];
         let (mut weak, mut has_expired) = (None, false);
         for (source, text) in texts {
@@ -141,15 +143,16 @@ impl<'a> Case<'a> {
                 continue;
             }
             // The rest of the notice is boilerplate beside a reply that says anything at all.
-            if source == Source::Notice && quotes_reply && weak.is_some() {
+            if matches!(source, Source::Notice | Source::Subject) && quotes_reply && weak.is_some() {
                 break;
             }
             let (row, lists_causes) = statements(text);
-            let may_suppress = if source == Source::Reply {
-                !lists_causes
-            } else {
-                !(quotes_reply || lists_causes || has_bullets(text))
-            };
+            let may_suppress = !lists_causes
+                && match (source, parsed.ending) {
+                    (Source::Reply, _) => true,
+                    (_, Ending::CutShort) | (Source::Subject, Ending::Open) => false,
+                    _ => !quotes_reply && !has_bullets(text),
+                };
             let (candidates, evidence) = (rules.candidates(&row), Evidence { text, status, stage: &|| *stage });
             has_expired |= candidates.iter().any(|rule| rule.reason == Reason::Expired && rule.holds(&evidence));
             let text = if text.is_empty() { self.nearest_text() } else { text };

@@ -81,8 +81,10 @@ fn only_addressee(message: &Message) -> Option<(Address, FoundIn)> {
 
 /// A refusal sent as an automatic reply comes from the address that refused.
 fn author(message: &Message) -> Option<(Address, FoundIn)> {
-    let is_reply = !message.looks_like_notice() && message.parts.delivery_status.is_empty();
-    Some((message.headers.addresses("From").into_iter().next().filter(|_| is_reply)?, FoundIn::Guess))
+    let from = message.headers.addresses("From").into_iter().next()?;
+    let names_itself = || !message.is_from_mail_system() && message.notice.contains(&format!(" to {from}"));
+    let is_reply = message.parts.delivery_status.is_empty() && (!message.looks_like_notice() || names_itself());
+    is_reply.then_some((from, FoundIn::Guess))
 }
 
 /// AOL and its like list a bare name, of their own domain, under the sentence that reports the failure.

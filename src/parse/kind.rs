@@ -31,9 +31,16 @@ impl Message<'_> {
         if self.looks_like_notice() && !subject.has(Cue::AutoReply) {
             let is_machine_made = self.is_from_mail_system() || self.is_automatic();
             if is_machine_made {
-                return tells_outcome || is_titled_so;
+                // In a language that the cues lack, a mail system's quoted reply still tells.
+                let is_reply =
+                    |line: &str| refusal_codes(line.trim_start()).next().is_some_and(|(start, _)| start == 0);
+                return tells_outcome
+                    || is_titled_so
+                    || (self.is_from_mail_system() && self.notice.lines().any(is_reply));
             }
-            return !notice.has(Cue::Personal) && (tells_outcome || quotes_refusal());
+            let is_written_by_hand =
+                notice.has(Cue::Personal) || self.headers.has("List-Id") || self.headers.has("User-Agent");
+            return !is_written_by_hand && (tells_outcome || quotes_refusal());
         }
         // Some providers refuse mail with a line sent in the recipient's own name.
         let is_from_person = notice.has(Cue::AutoReply) || notice.has(Cue::Personal) || subject.has(Cue::Forwarded);

@@ -69,6 +69,19 @@ pub struct Parsed {
     pub shared_text: String,
     /// The cause that Sendmail and its imitators give in the subject.
     pub subject_cause: String,
+    pub ending: Ending,
+}
+
+/// Whether a notice may have lost the reply that would overrule its own words.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Ending {
+    /// Status fields or the returned message follow it.
+    #[default]
+    Whole,
+    /// Nothing follows it.
+    Open,
+    /// It stops where more was announced.
+    CutShort,
 }
 
 /// What every reader of one message needs.
@@ -127,6 +140,7 @@ fn read_message(
     let (returned, _) = Headers::split_message(parts.returned.as_deref().unwrap_or(quoted.as_bytes()));
     let message = Message::new(headers, &parts, &returned, split.notice);
     parsed.report.original = provenance::original(&message, wanted_headers);
+    parsed.ending = if split.returned.is_empty() { message.ending(body) } else { Ending::Whole };
     read_deliveries(&message, parsed)?;
     if parsed.deliveries.len() > Limit::Recipients.most() {
         return Err(Limit::Recipients);
@@ -209,6 +223,21 @@ impl<'a> Message<'a> {
 
     fn is_from_mail_system(&self) -> bool {
         is_from_mail_system(self.headers)
+    }
+
+    fn ending(&self, body: &[u8]) -> Ending {
+        if self.parts.returned.is_some() || !self.parts.delivery_status.is_empty() {
+            return Ending::Whole;
+        }
+        let last_line = self.notice.trim_end().lines().next_back().unwrap_or_default().trim_start();
+        let is_multipart = self.headers.content_type().is_some_and(|found| found.ctype() == "multipart");
+        let is_unclosed = is_multipart
+            && !text::lines(body).any(|line| line.starts_with(b"--") && line.trim_ascii_end().ends_with(b"--"));
+        if is_unclosed || last_line.ends_with(':') || reply::is_command(last_line) {
+            Ending::CutShort
+        } else {
+            Ending::Open
+        }
     }
 
     fn new(headers: &'a Headers, parts: &'a Parts, returned: &'a Headers, mut notice: String) -> Self {

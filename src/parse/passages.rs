@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use super::addresses::find_all;
 use super::cues::{Cue, Place};
 use super::text::clip;
-use super::{Action, Delivery, LONGEST_PASSAGE};
+use super::{Action, Delivery, LONGEST_PASSAGE, reply};
 use crate::address::Address;
 
 /// Shared words are judged once for each recipient, which a small message with a long list could make costly.
@@ -80,7 +80,7 @@ struct Division<'a> {
 impl Division<'_> {
     fn assign(&mut self, line: &str, naming: Option<Naming>) {
         let content = line.trim();
-        let is_command = content.starts_with(">>> ") || content.starts_with("... while talking");
+        let is_command = reply::is_command(content);
         if is_command {
             self.is_after_rcpt = naming.is_some();
         }

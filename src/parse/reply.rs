@@ -52,10 +52,17 @@ fn in_transcript(passage: &str) -> Option<&str> {
             Some((lines, same)) if lines.end == range.start && *same == code => lines.end = range.end,
             // What follows the first permanent refusal is only its echo, such as "503 need RCPT".
             Some((_, 500..)) => {}
+            // A pipelined DATA draws the same echo after a deferral.
+            Some(_) if code == 503 || line.contains("o valid recipients") => {}
             _ => best = Some((range, code)),
         }
     }
     best.map(|(lines, _)| passage[lines].trim().trim_start_matches(['<', ' ']))
+}
+
+/// Whether a transcript's line is the reporting server's side of the conversation.
+pub fn is_command(line: &str) -> bool {
+    line.starts_with(">>> ") || line.starts_with("... while talking")
 }
 
 /// False for a bare code.

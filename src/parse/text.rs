@@ -60,9 +60,10 @@ pub fn decode<'a>(bytes: &'a [u8], charset: Option<&str>) -> Cow<'a, str> {
 }
 
 pub fn from_html(html: &str) -> String {
-    // The converter breaks lines only at `br` and `p`, and would glue an address to the next cell.
-    static BLOCK_END: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("(?i-u)</(?:div|td|th|li|h[1-6]|pre|p)>").expect("the pattern is well formed"));
+    // The converter breaks lines only at `br` and `/p`, and would glue an address to the next cell.
+    static BLOCK_END: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)</(?:div|td|th|li|h[1-6]|pre|p)>|<(?:p|li|td|hr)>").expect("the pattern is well formed")
+    });
     html_to_text(&BLOCK_END.replace_all(html, "<br>"))
 }
 
