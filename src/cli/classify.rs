@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use crate::address::is_visible;
-use crate::mail_files::{self, MailFile, Progress};
+use crate::mail_files::{self, MailFile, Mboxes, Progress};
 use crate::report::{FoundIn, Recipient, Report, Verdict};
 
 /// Say what mail files report, without touching the store
@@ -55,15 +55,16 @@ pub fn run(args: Args, read: &(dyn Fn(&[u8]) -> Report + Sync), json: bool) -> a
     };
     let mut out = BufWriter::with_capacity(64 * 1024, io::stdout().lock());
     let mut progress = Progress::default();
-    let written = mail_files::map_in_order(mail_files::read(&args.paths), classify, |result| {
-        match result.unwrap_or_else(|unreadable| Err(unreadable.to_string())) {
-            Ok(Printout { text, outcomes }) => {
-                progress.count(outcomes);
-                out.write_all(&text)
+    let written =
+        mail_files::map_in_order(mail_files::read(&args.paths, Mboxes::Split), classify, |result| {
+            match result.unwrap_or_else(|unreadable| Err(unreadable.to_string())) {
+                Ok(Printout { text, outcomes }) => {
+                    progress.count(outcomes);
+                    out.write_all(&text)
+                }
+                Err(cause) => out.flush().map(|()| progress.fail(cause)),
             }
-            Err(cause) => out.flush().map(|()| progress.fail(cause)),
-        }
-    });
+        });
     let summary = progress.finish();
     match written.and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {}

@@ -12,7 +12,7 @@ use crate::admin::replay::Replay;
 use crate::arrival::Envelope;
 use crate::control::{Access, Client};
 use crate::ingest::{Origin, Receipt};
-use crate::mail_files::{self, MailFile, Progress};
+use crate::mail_files::{self, MailFile, Mboxes, Progress};
 use crate::retention;
 
 const BATCH_MESSAGES: usize = 2048;
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     as_new: bool,
 
-    /// Do not vouch for it: treat it as arriving now from this host, and hold what lacks evidence
+    /// Do not vouch for it: treat it as arriving now from this host, and hold what lacks evidence; - is one message
     #[arg(long)]
     verify: bool,
 }
@@ -55,7 +55,9 @@ pub fn run(Args { paths, as_new, verify }: Args, context: &mut Context) -> anyho
     };
     let (mut client, mut progress) = (context.client(Access::Create), Progress::default());
     let (mut batch, mut bytes) = (Vec::new(), 0);
-    let mut files = mail_files::read(&paths).peekable();
+    // A delivery pipe brings one message. Split, a forger's body could shed the `Received` headers that expose it.
+    let is_delivery = verify && paths.iter().any(|path| path.as_os_str() == "-");
+    let mut files = mail_files::read(&paths, if is_delivery { Mboxes::KeepWhole } else { Mboxes::Split }).peekable();
     while let Some(file) = files.next() {
         match file {
             Ok(file) => {

@@ -69,25 +69,15 @@ enum Cause {
 
 type Messages = Box<dyn Iterator<Item = Result<MailFile, Unreadable>> + Send>;
 
-/// The messages under `paths`, in order; a folder's files in the order of their names. `-` is standard input.
-pub fn read(paths: &[PathBuf]) -> impl Iterator<Item = Result<MailFile, Unreadable>> + Send {
-    read_paths(paths, Mboxes::Split)
-}
-
-/// Like [`read`], but each file, and standard input, is one message whatever it holds.
-///
-/// For mail whose headers are to be trusted: a separator in its body would let an inner message shed the outer ones.
-pub fn read_singly(paths: &[PathBuf]) -> impl Iterator<Item = Result<MailFile, Unreadable>> + Send {
-    read_paths(paths, Mboxes::KeepWhole)
-}
-
 #[derive(Clone, Copy, PartialEq)]
-enum Mboxes {
+pub enum Mboxes {
     Split,
+    /// Each file, and standard input, is one message whatever it holds.
     KeepWhole,
 }
 
-fn read_paths(paths: &[PathBuf], mboxes: Mboxes) -> impl Iterator<Item = Result<MailFile, Unreadable>> + Send {
+/// The messages under `paths`, in order; a folder's files in the order of their names. `-` is standard input.
+pub fn read(paths: &[PathBuf], mboxes: Mboxes) -> impl Iterator<Item = Result<MailFile, Unreadable>> + Send {
     paths.iter().flat_map(move |path| {
         if path.as_os_str() == "-" {
             return read_stream(path, Ok(io::stdin()), mboxes);

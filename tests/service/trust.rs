@@ -60,6 +60,14 @@ fn our_own_bounce_of_a_strangers_mail_cannot_name_a_victim() {
 }
 
 #[test]
+fn a_piped_message_cannot_shed_its_received_headers() {
+    let (site, separator) = (Site::new(), "From MAILER-DAEMON Thu Jan 15 08:00:00 2026\n");
+    let forged = Dsn::new("victim@example.org", HARD);
+    site.replay("--verify", format!("{separator}{FROM_OUTSIDE}\nSubject: Hello\n\nHello\n\n{separator}{forged}"));
+    assert_eq!(site.status("victim@example.org"), "ok");
+}
+
+#[test]
 fn holding_can_be_turned_off() {
     let site = Site::with_config("[trust]\nunverified = \"apply\"");
     site.serve("").deliver(Dsn::new(ANN, HARD).header(FROM_OUTSIDE));
