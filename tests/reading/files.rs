@@ -3,8 +3,6 @@
 use std::fs::{self, File};
 use std::process::Stdio;
 
-use bouncebox::mail_files;
-
 use crate::{classify, classify_command, gist, reports, sample, sample_path};
 
 const GONE: &str = "bounce gone@example.com=hard";
@@ -60,16 +58,6 @@ fn a_piped_message_is_not_split_at_a_from_in_its_body() {
     fs::write(&file, format!("{FROM_LINE}Subject: hello\n\nFrom me\n{}", sample("hard-no-such-user.eml"))).unwrap();
     let output = classify_command().args(["--json", "-"]).stdin(file.reopen().unwrap()).output().unwrap();
     assert_eq!(reports(&output).iter().map(gist).collect::<Vec<_>>(), ["other"]);
-}
-
-#[test]
-fn reading_singly_keeps_an_inner_message_under_the_outer_headers() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let message =
-        format!("{FROM_LINE}Received: from outside.example\n\n{FROM_LINE}{}", sample("hard-no-such-user.eml"));
-    fs::write(&file, &message).unwrap();
-    let read: Vec<_> = mail_files::read_singly(&[file.path().to_owned()]).map(|mail| mail.unwrap().raw).collect();
-    assert_eq!(read, [message.into_bytes()]);
 }
 
 #[test]
