@@ -5,6 +5,7 @@ mod check;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::check::check;
@@ -40,8 +41,10 @@ pub fn run(settings: &Settings, endpoints: Endpoints) -> anyhow::Result<()> {
     tracing::info!(store = %settings.location(), is_new, "store opened");
     webhook::enlist(&tasks.service)?;
 
-    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(async {
-        let served = serve(&tasks, folder, endpoints).await;
+    // Lookups have threads of their own, so that they never queue behind a burst of mail.
+    let (mail, lookups) = (Runtime::new()?, Runtime::new()?);
+    mail.block_on(async {
+        let served = serve(&tasks, lookups.handle(), folder, endpoints).await;
         tasks.finish().await;
         served
     })?;
@@ -59,7 +62,7 @@ fn remember_domain(service: &Service) -> store::Result<()> {
     }
 }
 
-async fn serve(tasks: &Tasks, folder: &DataFolder, endpoints: Endpoints) -> anyhow::Result<()> {
+async fn serve(tasks: &Tasks, lookups: &Handle, folder: &DataFolder, endpoints: Endpoints) -> anyhow::Result<()> {
     let Tasks { service, running, stop } = tasks;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hang_up = signal(SignalKind::hangup())?;
@@ -72,17 +75,19 @@ async fn serve(tasks: &Tasks, folder: &DataFolder, endpoints: Endpoints) -> anyh
     {
         for endpoint in endpoints {
             smtp::check_endpoint(&service.config, &endpoint)?;
-            running.spawn(mail_server.clone().serve(protocol, listen(name, &endpoint).await?, stop.clone()));
+            running.spawn(mail_server.clone().serve(protocol, listen(name, endpoint).await?, stop.clone()));
         }
     }
     if !endpoints.http.is_empty() {
         let api = http::Server::new(service.clone(), intake, folder.path())?;
         for endpoint in endpoints.http {
-            running.spawn(api.clone().serve(listen("http", &endpoint).await?, stop.clone()));
+            let listener = lookups.spawn(listen("http", endpoint)).await??;
+            running.spawn_on(api.clone().serve(listener, stop.clone()), lookups);
         }
     }
     for endpoint in endpoints.policy {
-        running.spawn(postfix_policy::serve(service.clone(), listen("policy", &endpoint).await?, stop.clone()));
+        let listener = lookups.spawn(listen("policy", endpoint)).await??;
+        running.spawn_on(postfix_policy::serve(service.clone(), listener, stop.clone()), lookups);
     }
     start_background_work(tasks);
     tracing::info!("ready");
@@ -99,9 +104,9 @@ async fn serve(tasks: &Tasks, folder: &DataFolder, endpoints: Endpoints) -> anyh
     }
 }
 
-async fn listen(protocol: &str, endpoint: &Endpoint) -> anyhow::Result<Listener> {
+async fn listen(protocol: &str, endpoint: Endpoint) -> anyhow::Result<Listener> {
     let listener =
-        Listener::bind(endpoint).await.with_context(|| format!("cannot listen for --{protocol} on {endpoint}"))?;
+        Listener::bind(&endpoint).await.with_context(|| format!("cannot listen for --{protocol} on {endpoint}"))?;
     tracing::info!(%protocol, on = %listener.endpoint(), "listening");
     Ok(listener)
 }

@@ -137,7 +137,7 @@ fn read_stream(path: &Path, stream: io::Result<impl Read + Send + 'static>, mbox
 }
 
 fn split(path: &Path, mut stream: impl Read + Send + 'static, mboxes: Mboxes) -> Result<Messages, Cause> {
-    const OPENING: usize = 16 * 1024;
+    const OPENING: usize = 8 * 1024;
     let source = path.display().to_string();
     let mut raw = Vec::with_capacity(OPENING);
     stream.by_ref().take(OPENING as u64).read_to_end(&mut raw)?;

@@ -80,9 +80,32 @@ impl Choice {
     }
 }
 
+/// Which first letters a slot's choices have, so that most words are turned away without a look at each.
+#[derive(Debug, Default)]
+struct Sieve([u64; 4]);
+
+impl Sieve {
+    fn of(choices: &[Choice]) -> Self {
+        let mut sieve = Self::default();
+        for (index, bit) in choices.iter().map(|choice| Self::hole(choice.first.bits)) {
+            sieve.0[index] |= bit;
+        }
+        sieve
+    }
+
+    fn passes(&self, word: &Word) -> bool {
+        let (index, bit) = Self::hole(word.0);
+        self.0[index] & bit != 0
+    }
+
+    fn hole(bits: u128) -> (usize, u64) {
+        (bucket(bits) / 64 % 4, 1 << (bucket(bits) % 64))
+    }
+}
+
 #[derive(Debug)]
 enum Slot {
-    OneOf { choices: Arc<[Choice]>, optional: bool },
+    OneOf { choices: Arc<[Choice]>, sieve: Sieve, optional: bool },
     Gap(usize),
 }
 
@@ -97,8 +120,8 @@ struct Phrase<T> {
 pub struct Phrases<T> {
     lists: BTreeMap<String, Arc<[Choice]>>,
     phrases: Vec<Phrase<T>>,
-    /// By the first letters of a word, the phrases that may begin with it, and by which of their choices.
-    openings: Vec<Vec<(usize, usize)>>,
+    /// By the first letters of a word: each phrase's opening word, that phrase, and which of its choices it is.
+    openings: Vec<Vec<(Term, usize, usize)>>,
 }
 
 impl<T> Default for Phrases<T> {
@@ -120,9 +143,11 @@ impl<T: Copy> Phrases<T> {
         if slots.len() > LONGEST_PHRASE {
             return Err(BadPhrase::TooLong);
         }
-        let Some(Slot::OneOf { choices, optional: false }) = slots.first() else { return Err(BadPhrase::LooseStart) };
+        let Some(Slot::OneOf { choices, optional: false, .. }) = slots.first() else {
+            return Err(BadPhrase::LooseStart);
+        };
         for (index, choice) in choices.iter().enumerate() {
-            self.openings[bucket(choice.first.bits)].push((self.phrases.len(), index));
+            self.openings[bucket(choice.first.bits)].push((choice.first, self.phrases.len(), index));
         }
         self.phrases.push(Phrase { slots, meaning });
         Ok(())
@@ -131,7 +156,8 @@ impl<T: Copy> Phrases<T> {
     /// Calls `found` with the meaning of every phrase in `row` and the index of its first word, from left to right.
     pub fn find(&self, row: &[Word], mut found: impl FnMut(T, usize)) {
         for (start, word) in row.iter().enumerate() {
-            for &(phrase, choice) in &self.openings[bucket(word.0)] {
+            for &(_, phrase, choice) in self.openings[bucket(word.0)].iter().filter(|(first, ..)| first.matches(*word))
+            {
                 let Phrase { slots, meaning } = &self.phrases[phrase];
                 if let [Slot::OneOf { choices, .. }, slots @ ..] = slots.as_slice()
                     && choices[choice].strip(&row[start..]).is_some_and(|rest| begins_with(rest, slots))
@@ -147,7 +173,8 @@ impl<T: Copy> Phrases<T> {
             ".." => Slot::Gap(4),
             "..." => Slot::Gap(12),
             _ => {
-                Slot::OneOf { choices: self.parse_choices(text.trim_end_matches('?'))?, optional: text.ends_with('?') }
+                let choices = self.parse_choices(text.trim_end_matches('?'))?;
+                Slot::OneOf { sieve: Sieve::of(&choices), choices, optional: text.ends_with('?') }
             }
         })
     }
@@ -179,8 +206,9 @@ fn begins_with(row: &[Word], slots: &[Slot]) -> bool {
             let skippable = row.iter().take(*most).take_while(|&&word| word != Word::STOP).count();
             (0..=skippable).any(|skipped| begins_with(&row[skipped..], slots))
         }
-        [Slot::OneOf { choices, optional }, slots @ ..] => {
-            choices.iter().filter_map(|choice| choice.strip(row)).any(|rest| begins_with(rest, slots))
+        [Slot::OneOf { choices, sieve, optional }, slots @ ..] => {
+            (row.first().is_some_and(|word| sieve.passes(word))
+                && choices.iter().filter_map(|choice| choice.strip(row)).any(|rest| begins_with(rest, slots)))
                 || (*optional && begins_with(row, slots))
         }
     }

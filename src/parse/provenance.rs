@@ -1,6 +1,7 @@
 //! Collects what identifies a report and the message that it is about. It verifies nothing.
 
 use mail_parser::DateTime;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::headers::Headers;
 use super::text::{self, LONGEST_FIELD, lines};
@@ -9,7 +10,7 @@ use crate::report::{Fingerprint, Original, Provenance};
 
 const LONGEST_RECEIVED: usize = 2000;
 const MOST_RETURN_PATHS: usize = 16;
-/// BLAKE3 is fastest on long inputs.
+/// The hash is fastest on long inputs.
 const HASH_BATCH: usize = 16 * 1024;
 
 /// The part of a report's provenance that its outermost message gives.
@@ -59,8 +60,9 @@ pub fn original(message: &Message, wanted_headers: &[String]) -> Original {
     }
 }
 
+/// Not cryptographic: a forged collision is held like any forgery, and a held report never masks a verified one.
 fn fingerprint(headers: &Headers, body: &[u8]) -> Fingerprint {
-    let mut hasher = blake3::Hasher::new();
+    let mut hasher = Xxh3Default::new();
     let mut batch = Vec::with_capacity(HASH_BATCH);
     for name in ["Message-ID", "Date", "Subject"] {
         batch.extend(headers.raw(name).unwrap_or_default().iter().filter(|byte| !byte.is_ascii_whitespace()));
@@ -72,13 +74,14 @@ fn fingerprint(headers: &Headers, body: &[u8]) -> Fingerprint {
         if batch.len() + line.len() < HASH_BATCH {
             batch.extend_from_slice(line);
         } else {
-            hasher.update(&batch).update(line);
+            hasher.update(&batch);
+            hasher.update(line);
             batch.clear();
         }
         batch.push(b'\n');
     }
-    let mut hash = [0; 16];
-    hasher.update(&batch).finalize_xof().fill(&mut hash);
+    hasher.update(&batch);
+    let hash = hasher.digest128().to_be_bytes();
     let date = headers.raw("Date").and_then(|date| DateTime::parse_rfc822(str::from_utf8(date).ok()?));
     Fingerprint { second: date.filter(DateTime::is_valid).map_or(0, |date| date.to_timestamp() as u32), hash }
 }

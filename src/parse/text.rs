@@ -74,8 +74,14 @@ pub fn clip(text: &str, most: usize) -> &str {
 
 /// `text` on one line of at most `most` bytes, with single spaces and no hidden characters.
 pub fn one_line(text: &str, most: usize) -> String {
-    let mut line = String::with_capacity(text.len().min(most));
     // Folding instead of stopping early lets the compiler test many bytes at once.
+    if text.len() <= most
+        && text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'))
+        && !text.contains("  ")
+    {
+        return text.trim_ascii().to_owned();
+    }
+    let mut line = String::with_capacity(text.len().min(most));
     let is_printable = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~' | b'\t' | b'\r' | b'\n'));
     for word in text.split_ascii_whitespace() {
         if line.len() >= most {

@@ -1,10 +1,10 @@
 //! A raw message as it is kept: with its envelope, compressed, under a checksum.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::engine::Bytes;
 use super::{Error, Result};
 use crate::arrival::Envelope;
-
-const CHECKSUM_BYTES: usize = 8;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct KeptMessage {
@@ -17,15 +17,14 @@ pub struct KeptMessage {
 pub struct Packed(pub(super) Bytes);
 
 impl Packed {
-    /// The envelope and length in MessagePack, an LZ4 block, and the start of the BLAKE3 hash of both.
+    /// The envelope and length in MessagePack, an LZ4 block, and the XXH3 hash of both.
     pub fn new(envelope: Option<&Envelope>, raw: &[u8]) -> Result<Self> {
         let mut packed = rmp_serde::to_vec(&(envelope, raw.len())).map_err(Error::failed)?;
         let start = packed.len();
         packed.resize(start + lz4_flex::block::get_maximum_output_size(raw.len()), 0);
         let length = lz4_flex::block::compress_into(raw, &mut packed[start..]).map_err(Error::failed)?;
         packed.truncate(start + length);
-        let hash = blake3::hash(&packed);
-        packed.extend(&hash.as_bytes()[..CHECKSUM_BYTES]);
+        packed.extend(xxh3_64(&packed).to_be_bytes());
         Ok(Self(packed))
     }
 
@@ -36,8 +35,8 @@ impl Packed {
 
 pub(super) fn unpack(packed: &[u8]) -> Result<KeptMessage> {
     let unpacked = || {
-        let (mut content, checksum) = packed.split_last_chunk::<CHECKSUM_BYTES>()?;
-        blake3::hash(content).as_bytes().starts_with(checksum).then_some(())?;
+        let (mut content, checksum) = packed.split_last_chunk()?;
+        (xxh3_64(content).to_be_bytes() == *checksum).then_some(())?;
         let (envelope, length) = rmp_serde::from_read(&mut content).ok()?;
         Some(KeptMessage { envelope, raw: lz4_flex::block::decompress(content, length).ok()? })
     };
