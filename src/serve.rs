@@ -34,6 +34,8 @@ pub fn run(settings: &Settings, endpoints: Endpoints) -> anyhow::Result<()> {
     let folder = &settings.folder;
     let path = folder.path().display();
     ensure!(folder.other_owner().is_none(), "{path} belongs to another user: run `serve` as that user, or give --data");
+    // Huge pages that are mostly empty add over half to the peak memory under a crowd. Without this it only uses more.
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     let _lock = control::take_folder(folder)?;
     let is_new = settings.create_store()?;
     let tasks = Tasks::new(Arc::new(settings.open()?));
