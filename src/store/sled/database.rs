@@ -110,6 +110,7 @@ impl Database {
         self.sled.apply_batch(batch)?;
         self.sled.flush()?;
         self.file.sync_data()?;
+        free_replaced_pages(records.len());
         // The witness may lag behind, so it needs no sync.
         Ok(self.witness.write_all_at(&commits, 0)?)
     }
@@ -117,6 +118,13 @@ impl Database {
     pub fn room(&self) -> Result<u64> {
         room_beside(&self.file)
     }
+}
+
+/// sled copies a page for each write, and frees the old ones a few at a time as it is called. A batch is one call, so
+/// batches with no reads between them, as in a restore, would keep every copy.
+fn free_replaced_pages(writes: usize) {
+    const WRITES_FREED_AT_A_TIME: usize = 64;
+    (0..writes / WRITES_FREED_AT_A_TIME).for_each(|_| crossbeam_epoch::pin().flush());
 }
 
 /// The disk's free space, less what opening needs for a new snapshot, which grows with the store.
