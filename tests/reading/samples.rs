@@ -15,11 +15,7 @@ fn read(message: &str) -> Report {
 #[test]
 fn every_sample_has_its_expected_result() {
     let expected = expected();
-    assert_eq!(
-        fs::read_dir(sample_path("")).unwrap().count(),
-        expected.len() + 1,
-        "a sample lacks its expected result"
-    );
+    assert_eq!(fs::read_dir(sample_path("")).unwrap().count(), expected.len(), "a sample lacks its expected result");
     let reports = reports(&classify(expected.keys().map(|name| sample_path(name))));
     assert_eq!(reports.len(), expected.len());
     for ((name, expected), report) in expected.iter().zip(reports) {
