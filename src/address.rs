@@ -1,11 +1,14 @@
 //! Mail addresses in the one spelling under which they are compared and stored.
 //!
 //! Letter case is folded and an international domain becomes its punycode. Dots, `+tags` and `-tags` stay: only the
-//! receiving server knows whether they matter.
+//! receiving server knows whether they matter. Nothing else is folded, or a stranger could sign up with a look-alike
+//! address and have its bounce counted against the real one.
 
 use std::fmt;
 use std::str::FromStr;
 
+use icu_properties::CodePointSetData;
+use icu_properties::props::{DefaultIgnorableCodePoint, GraphemeExtend};
 use serde::{Deserialize, Serialize};
 
 /// RFC 5321 §4.5.3.1 asks for at least 64 + 1 + 255, and real local parts exceed their share.
@@ -49,22 +52,30 @@ impl Address {
     pub fn domain(&self) -> &str {
         self.0.rsplit_once('@').map_or("", |(_, domain)| domain)
     }
+
+    fn canonical(text: &str) -> Result<Self, Malformed> {
+        let canonical = plain_address(text).map_or_else(|| canonical_address(text), Ok);
+        canonical.map(Self).map_err(|cause| Malformed::new(text, "an address", cause))
+    }
 }
 
 impl FromStr for Address {
     type Err = Malformed;
 
     fn from_str(text: &str) -> Result<Self, Malformed> {
-        let canonical = plain_address(text).map_or_else(|| canonical_address(text), Ok);
-        canonical.map(Self).map_err(|cause| Malformed::new(text, "an address", cause))
+        if !text.is_ascii() && !text.trim().chars().all(is_visible) {
+            return Err(Malformed::new(text, "an address", "it has an invisible character"));
+        }
+        Self::canonical(text)
     }
 }
 
+/// Unlike `parse`, this takes invisible characters: a store of format version 1 can hold such addresses.
 impl TryFrom<String> for Address {
     type Error = Malformed;
 
     fn try_from(text: String) -> Result<Self, Malformed> {
-        text.parse()
+        Self::canonical(&text)
     }
 }
 
@@ -139,41 +150,58 @@ fn canonical_address(text: &str) -> Result<String, &'static str> {
 
 /// Dots may stand anywhere: Japanese carriers issued such addresses, and they are still in use.
 fn push_local_part(address: &mut String, text: &str) -> Result<(), &'static str> {
-    let is_plain = |c: char| !c.is_whitespace() && is_visible(c) && !"\"(),:;<>@[\\]".contains(c);
+    let is_plain = |c: char| !c.is_whitespace() && !c.is_control() && !"\"(),:;<>@[\\]".contains(c);
     let quoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     let kept = match quoted {
         // RFC 5321 §4.1.2: needless quotes do not make another mailbox.
         Some(inner) if inner.chars().all(is_plain) => inner,
-        Some(inner) if inner.chars().all(is_visible) => text,
+        Some(inner) if !inner.contains(char::is_control) => text,
         None if text.chars().all(is_plain) => text,
         _ => return Err("the part before the @ has a character that is not allowed there"),
     };
     if kept.is_empty() {
         return Err("nothing stands before the @");
     }
-    if kept.is_ascii() {
-        address.extend(kept.chars().map(|c| c.to_ascii_lowercase()));
-    } else {
-        address.extend(kept.chars().flat_map(char::to_lowercase));
-    }
+    address.extend(kept.chars().map(fold_case));
     Ok(())
+}
+
+/// The small form of a capital letter. The Kelvin sign is not the capital of `k`, so it stays as it is.
+fn fold_case(c: char) -> char {
+    if c.is_ascii() {
+        return c.to_ascii_lowercase();
+    }
+    c.to_lowercase().find(|small| small.to_uppercase().eq([c])).unwrap_or(c)
 }
 
 /// False for characters that steer a terminal, reorder text or hide in it.
 pub fn is_visible(c: char) -> bool {
-    !c.is_control()
-        && !matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+    let is_hidden = || {
+        matches!(c, '\u{2028}' | '\u{2029}' | '\u{fff9}'..='\u{fffb}')
+            || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c)
+    };
+    !c.is_control() && (c.is_ascii() || !is_hidden())
 }
 
 fn push_domain(address: &mut String, text: &str) -> Result<(), &'static str> {
     let text = text.strip_suffix('.').unwrap_or(text);
     let name = idna::domain_to_ascii_cow(text.as_bytes(), idna::AsciiDenyList::URL)
-        .map_err(|_| "the domain has a character that is not allowed there")?;
+        .ok()
+        .filter(|name| text.is_ascii() || keeps_its_letters(text, name))
+        .ok_or("the domain has a character that is not allowed there")?;
     if name.len() > LONGEST_DOMAIN || !name.split('.').map(str::as_bytes).all(is_label) {
         return Err("the domain is missing or malformed");
     }
     address.push_str(&name);
     Ok(())
+}
+
+/// IDNA also turns look-alikes into letters, such as a wide `ｅ` into `e`. A mail server that does not will report that
+/// the look-alike domain does not exist. An accent that is written after its letter is no look-alike.
+fn keeps_its_letters(written: &str, punycode: &str) -> bool {
+    let (name, _) = idna::domain_to_unicode(punycode);
+    let is_accent = |c| is_visible(c) && CodePointSetData::new::<GraphemeExtend>().contains(c);
+    written.chars().all(|c| c.is_ascii() || is_accent(c) || name.contains(fold_case(c)))
 }
 
 fn is_label(label: &[u8]) -> bool {
@@ -204,6 +232,32 @@ mod tests {
             assert_eq!(address.as_str(), canonical);
             assert_eq!(canonical.parse(), Ok(address));
         }
+    }
+
+    #[test]
+    fn look_alikes_never_become_the_address_that_they_imitate() {
+        let parse = |text: &str| text.parse::<Address>().ok();
+        for (real, look_alike) in [
+            ("kim@example.org", "\u{212a}im@example.org"),
+            ("åsa@example.org", "\u{212b}sa@example.org"),
+            ("ωmega@example.org", "\u{2126}mega@example.org"),
+            ("ian@example.org", "İan@example.org"),
+            ("ann@bank.example", "ann@ban\u{212a}.example"),
+            ("ann@example.org", "ann@ｅxample.org"),
+            ("ann@example.org", "ann@exam\u{ad}ple.org"),
+            ("ann@example.org", "ann@example。org"),
+            ("ann@bücher.example", "ann@ｂücher.example"),
+        ] {
+            assert_ne!(parse(look_alike), Some(parse(real).unwrap()), "{look_alike}");
+        }
+        assert_eq!(parse("ann@bu\u{308}cher.example"), parse("ann@BÜCHER.example"));
+    }
+
+    #[test]
+    fn an_invisible_character_is_refused_unless_it_was_stored() {
+        let hidden = "ann\u{e0041}@example.org";
+        assert!(hidden.parse::<Address>().is_err());
+        assert_eq!(Address::try_from(hidden.to_owned()).unwrap().as_str(), hidden);
     }
 
     #[test]

@@ -28,6 +28,12 @@ pub enum Refusal {
     PastLimit(String),
 }
 
+impl Refusal {
+    pub fn is_temporary(&self) -> bool {
+        !matches!(self, Self::PastLimit(_))
+    }
+}
+
 /// Takes messages from a listener.
 pub trait Inbox: Send + Sync + 'static {
     /// Resolves with `Ok` only once the message is on disk.

@@ -1,12 +1,16 @@
 //! The tasks of a running service, and the signal that stops them.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::service::Service;
+
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub struct Tasks {
     pub service: Arc<Service>,
@@ -19,8 +23,8 @@ impl Tasks {
         Self { service, running: TaskTracker::new(), stop: CancellationToken::new() }
     }
 
-    /// Runs `work` on a thread of its own, at once and then with a pause between rounds. A failure is logged when it
-    /// begins and when it ends.
+    /// Runs `work` on a thread of its own, at once and then with a pause between rounds. A round that fails or panics
+    /// is tried again. Until one succeeds, the job is among the service's failing ones.
     pub fn repeat(
         &self,
         name: &str,
@@ -30,17 +34,19 @@ impl Tasks {
         let (task, service, stop) = (name.to_owned(), self.service.clone(), self.stop.clone());
         let runtime = tokio::runtime::Handle::current();
         self.running.spawn_blocking(move || {
-            let mut was_failing = false;
             loop {
-                let round = work(&service);
-                match (&round, was_failing) {
-                    (Err(error), false) => {
+                let round =
+                    catch_unwind(AssertUnwindSafe(|| work(&service))).unwrap_or_else(|_| Err(anyhow!("it panicked")));
+                match &round {
+                    Err(error) if service.failing_jobs.lock().insert(task.clone()) => {
                         tracing::error!(%task, error = format!("{error:#}"), "background work is failing")
                     }
-                    (Ok(()), true) => tracing::info!(%task, "background work has recovered"),
+                    Ok(()) if service.failing_jobs.lock().remove(&task) => {
+                        tracing::info!(%task, "background work has recovered")
+                    }
                     _ => {}
                 }
-                was_failing = round.is_err();
+                let pause = if round.is_ok() { pause } else { PAUSE_AFTER_FAILURE };
                 if runtime.block_on(async { tokio::time::timeout(pause, stop.cancelled()).await.is_ok() }) {
                     return;
                 }
@@ -52,5 +58,29 @@ impl Tasks {
         self.stop.cancel();
         self.running.close();
         self.running.wait().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Settings;
+    use crate::time::Clock;
+
+    #[tokio::test]
+    async fn a_job_that_panics_is_failing_until_a_later_round_succeeds() {
+        let folder = tempfile::tempdir().unwrap();
+        let settings = Settings::load(None, Some(folder.path().into()), Clock::System).unwrap();
+        settings.create_store().unwrap();
+        let tasks = Tasks::new(settings.open().unwrap().into());
+        let ((report, mut reports), mut rounds) = (tokio::sync::mpsc::unbounded_channel(), 0);
+        tasks.repeat("job", Duration::ZERO, move |service| {
+            let _ = report.send(service.failing_jobs.lock().len());
+            rounds += 1;
+            assert!(rounds > 1, "the first round panics");
+            Ok(())
+        });
+        assert_eq!([reports.recv().await, reports.recv().await, reports.recv().await], [0, 1, 0].map(Some));
+        tasks.finish().await;
     }
 }

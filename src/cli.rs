@@ -8,6 +8,7 @@ mod classify;
 mod events;
 mod install_help;
 mod lists;
+mod log;
 mod options;
 mod output;
 mod reclassify;
@@ -33,6 +34,8 @@ use crate::time::{Clock, Time};
 use crate::trust;
 
 const ERROR: u8 = 2;
+/// `EX_TEMPFAIL` of sysexits.h. Postfix and Exim take any other failure of a pipe for final.
+const TRY_AGAIN: u8 = 75;
 
 /// Receives bounces, keeps the suppression list and schedules retries.
 #[derive(Parser)]
@@ -108,12 +111,14 @@ impl Context {
 pub fn main() -> ExitCode {
     // The store, its secrets and its backups are for their owner alone.
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
-    match run(Cli::parse()) {
+    let cli = Cli::parse();
+    let failure = if matches!(cli.command, Command::Replay(_)) { TRY_AGAIN } else { ERROR };
+    match run(cli) {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             output::warn(format_args!("{error:#}"));
-            ExitCode::from(ERROR)
+            ExitCode::from(failure)
         }
     }
 }

@@ -4,6 +4,7 @@
 //! that gets no greeting knows that nothing was done, and can safely try again.
 
 mod client;
+mod connection;
 mod local;
 mod server;
 

@@ -11,6 +11,7 @@ use rustix::process::{Gid, Uid, geteuid};
 
 const PRIVATE: u32 = 0o700;
 const STICKY: u32 = 0o1000;
+const MOVED_TO: &str = "moved-to";
 
 #[derive(Debug, Clone)]
 pub struct DataFolder(PathBuf);
@@ -55,6 +56,23 @@ impl DataFolder {
     /// Whether a process has ever worked here. It may be creating the store right now.
     pub fn was_used(&self) -> bool {
         self.0.join("lock").exists()
+    }
+
+    /// The database that holds this installation's store, and the file that says so.
+    pub fn moved_to(&self) -> Option<(String, PathBuf)> {
+        let mark = self.0.join(MOVED_TO);
+        Some((fs::read_to_string(&mark).ok()?.trim().to_owned(), mark))
+    }
+
+    /// With `None`, the store is in this folder again.
+    pub fn mark_moved_to(&self, database: Option<&str>) -> anyhow::Result<()> {
+        let mark = self.0.join(MOVED_TO);
+        match database {
+            _ if self.moved_to().as_ref().map(|(marked, _)| marked.as_str()) == database => Ok(()),
+            Some(database) => write_private(&mark, database),
+            None => fs::remove_file(&mark),
+        }
+        .with_context(|| format!("cannot change {}", mark.display()))
     }
 
     /// `None` while another process has it.

@@ -1,9 +1,11 @@
-//! DKIM (RFC 6376) as evidence: which addresses do the headers returned in a report prove that we wrote to?
+//! DKIM (RFC 6376) as evidence: which address do the headers returned in a report prove that we wrote to?
 //!
 //! Only the header signature is checked, since reports cut bodies. A signature that is not ours, not valid or not
-//! fresh proves nothing. When DNS fails the answer is not known, which is an error and not a no.
+//! fresh proves nothing. Nor does one over several recipients, since each of them holds a copy. When DNS fails the
+//! answer is not known, which is an error and not a no.
 
 mod keys;
+mod rewrites;
 mod signature;
 
 use mail_auth::AuthenticatedMessage;
@@ -13,12 +15,22 @@ use self::keys::Keys;
 use self::signature::Signed;
 use crate::address::{Address, Domain};
 use crate::config::Config;
+use crate::doubt::SignatureFault;
+use crate::parse;
+use crate::report::Original;
 use crate::time::Time;
 
 /// A forger chooses the headers, so the work and the DNS queries that they cause are bounded.
 const MOST_SIGNATURES: usize = 4;
 const MOST_HEADER_BYTES: usize = 128 * 1024;
 const MOST_HEADERS: usize = 1000;
+
+/// We sent a message to this address alone.
+pub struct Proof {
+    pub address: Address,
+    /// As far as the signed headers tell.
+    pub original: Original,
+}
 
 pub struct Verifier {
     ours: Ours,
@@ -33,13 +45,6 @@ enum Ours {
 }
 
 impl Ours {
-    fn is_empty(&self) -> bool {
-        match self {
-            Self::Listed(domains) => domains.is_empty(),
-            Self::AlignedWith(organizations) => organizations.is_empty(),
-        }
-    }
-
     fn contains(&self, domain: &Domain) -> bool {
         match self {
             Self::Listed(domains) => domains.contains(domain),
@@ -62,50 +67,49 @@ impl Verifier {
         Ok(Self { ours, keys: Keys::new(&config.dkim)?, max_age: config.dkim.max_age })
     }
 
-    /// The signed `To` and `Cc` addresses of our valid, fresh signatures in a block of headers, sorted.
-    pub async fn covered(&self, signed_headers: &[u8], now: Time) -> Result<Vec<Address>, DnsUnavailable> {
-        if self.ours.is_empty() || signed_headers.len() > MOST_HEADER_BYTES {
-            return Ok(Vec::new());
-        }
-        let block = with_crlf(signed_headers);
+    /// Looks in a block of headers for a signature of ours that covers one of `wanted`.
+    pub async fn prove(
+        &self,
+        headers: &[u8],
+        wanted: &[&Address],
+        now: Time,
+    ) -> Result<Result<Proof, SignatureFault>, DnsUnavailable> {
+        let block = if headers.len() <= MOST_HEADER_BYTES { with_crlf(headers) } else { Vec::new() };
         // Not strict: a body length tag is harmless when the body is not relied on.
         let message = AuthenticatedMessage::parse_with_opts(&block, None, false);
         let Some(message) = message.filter(|message| message.headers.len() <= MOST_HEADERS) else {
-            return Ok(Vec::new());
+            return Ok(Err(SignatureFault::DkimUnreadable));
         };
-        let candidates: Vec<_> = (message.dkim_headers.iter())
-            .filter(|header| header.header.d.parse().is_ok_and(|domain| self.ours.contains(&domain)))
-            .take(MOST_SIGNATURES)
-            .filter_map(|header| Signed::read(&message, header))
-            .filter(|signed| signed.is_fresh(now, self.max_age))
-            .collect();
-
-        let mut covered = Vec::new();
-        let mut undecided = Vec::new();
-        let adds_to = |covered: &[Address], signed: &Signed| {
-            signed.addresses.iter().any(|address| covered.binary_search(address).is_err())
-        };
-        for signed in candidates {
-            if !adds_to(&covered, &signed) {
-                continue;
-            }
-            match self.keys.find(&signed.key_name).await {
-                Ok(Some(key)) if signed.is_made_with(&key) => {
-                    covered.extend(signed.addresses);
-                    covered.sort();
-                    covered.dedup();
-                }
-                Ok(_) => tracing::debug!(key = %signed.key_name, "a DKIM signature does not verify"),
+        let signers = || message.dkim_headers.iter().filter_map(|header| Some((header.header.d.parse().ok()?, header)));
+        let (mut fault, mut outage) = (None, None);
+        for (_, header) in signers().filter(|(domain, _)| self.ours.contains(domain)).take(MOST_SIGNATURES) {
+            let signed = Signed::read(&message, header).and_then(|signed| signed.if_useful(wanted, now, self.max_age));
+            let checked = match signed {
+                Ok(signed) => self.check(signed).await,
+                Err(fault) => Ok(Err(fault)),
+            };
+            match checked {
+                Ok(Ok(proof)) => return Ok(Ok(proof)),
+                Ok(Err(found)) => fault = fault.or(Some(found)),
                 Err(error) => {
                     tracing::warn!("{error}");
-                    undecided.push((signed, error));
+                    outage = Some(error);
                 }
             }
         }
-        match undecided.into_iter().find(|(signed, _)| adds_to(&covered, signed)) {
-            Some((_, error)) => Err(error),
-            None => Ok(covered),
-        }
+        // Each server adds its signature at the top, so the last is the sender's.
+        let foreign = || signers().next_back().map(|(domain, _)| SignatureFault::DkimNotOurs(domain));
+        outage.map_or(Ok(Err(fault.or_else(foreign).unwrap_or(SignatureFault::DkimUnreadable))), Err)
+    }
+
+    async fn check(&self, signed: Signed<'_>) -> Result<Result<Proof, SignatureFault>, DnsUnavailable> {
+        Ok(match self.keys.find(&signed.key_name).await? {
+            Some(key) if signed.is_made_with(&key) => {
+                Ok(Proof { original: parse::original_in(&signed.header_block()), address: signed.address })
+            }
+            Some(_) => Err(SignatureFault::DkimAltered(signed.key_name)),
+            None => Err(SignatureFault::DkimKeyMissing(signed.key_name)),
+        })
     }
 }
 

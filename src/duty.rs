@@ -42,8 +42,12 @@ pub fn start<D: Duty>(
                 saved = post.renew(&load).map_err(|error| error.to_string());
             }
             // A full disk fails the saving, and must not stop the work that tells of it.
-            let Some((_, duty)) = &mut post.held else { break };
-            if duty.round(service)? == Round::Done {
+            let Some((claim, mut duty)) = post.held.take() else { break };
+            // After a panic neither comes back, so the next round starts from the saved progress.
+            let checked_at = post.checked_at.take();
+            let round = duty.round(service);
+            (post.held, post.checked_at) = (Some((claim, duty)), checked_at);
+            if round? == Round::Done {
                 break;
             }
         }

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use crate::address::Address;
 use crate::alert::Alert;
+use crate::doubt::Doubt;
 use crate::report::{FoundIn, Kind, Original, Verdict};
 use crate::time::Time;
 
@@ -47,7 +48,7 @@ impl Entry {
     }
 
     pub fn is_held(&self) -> bool {
-        self.effects.contains(&Effect::Held)
+        self.effects.iter().any(|effect| matches!(effect, Effect::Held | Effect::RestHeld { .. }))
     }
 
     /// A dead letter is always the last effect, so its event has the entry's id.
@@ -69,6 +70,19 @@ pub struct Finding {
     pub written_at: Time,
     /// Applied at its own date, from an archive. It raises no alert.
     pub replayed: bool,
+    /// Why it was held.
+    #[serde(default)]
+    pub doubt: Option<Doubt>,
+    #[serde(default)]
+    pub outside: Option<Outside>,
+}
+
+/// Marks a report that only a signature vouches for. Its recipient could have written all of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outside {
+    First,
+    /// The address had one of this class earlier that day. It counts for the address, and adds to no list or alert.
+    Repeated,
 }
 
 /// What vouches for a report.
@@ -157,6 +171,10 @@ pub enum Effect {
     /// The message no longer reads as a report on this address.
     Withdrawn,
     Alerted(Vec<Alert>),
+    /// Holds the recipients of a message that are beyond those with entries of their own.
+    RestHeld {
+        count: u64,
+    },
 }
 
 /// Why an address was spared or released, or a message given up.

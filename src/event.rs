@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use crate::address::Address;
 use crate::alert::Alert;
+use crate::doubt::{Doubt, HOW_TO_VERIFY};
 use crate::entry::{Effect, Entry, Evidence, Finding, Why};
 use crate::report::{Class, FoundIn, Kind};
 use crate::time::Time;
@@ -123,6 +124,8 @@ pub struct Details {
     pub found_in: Option<FoundIn>,
     pub forwarded_to: Option<Address>,
     pub evidence: Option<Evidence>,
+    pub held_because: Option<String>,
+    pub to_verify: Option<String>,
     pub replayed: Option<bool>,
     pub message_id: Option<String>,
     pub subject: Option<String>,
@@ -186,7 +189,7 @@ impl Entry {
     fn type_of(&self, effect: &Effect) -> EventType {
         match effect {
             Effect::Reported => self.finding.as_ref().map_or(Class::Unknown, |finding| finding.verdict.class).into(),
-            Effect::Held => EventType::Held,
+            Effect::Held | Effect::RestHeld { .. } => EventType::Held,
             Effect::Discarded => EventType::Discarded,
             Effect::Reclassified => EventType::Reclassified,
             Effect::Withdrawn => EventType::Withdrawn,
@@ -214,6 +217,20 @@ impl Entry {
         };
         match *effect {
             Effect::Suppressed { ref reason, until } => Details { reason: Some(reason.clone()), until, ..shared },
+            Effect::Held => {
+                let doubt = self.finding.as_ref().and_then(|finding| finding.doubt.as_ref());
+                let to_verify = doubt.map_or(HOW_TO_VERIFY.into(), Doubt::remedy);
+                Details { held_because: doubt.map(Doubt::to_string), to_verify: Some(to_verify), ..shared }
+            }
+            Effect::RestHeld { count } => Details {
+                count: Some(count),
+                evidence: Some(Evidence::Unverified),
+                held_because: Some(format!(
+                    "the message of the events before this one names {count} more recipients without evidence"
+                )),
+                to_verify: Some("see those events; approving this one applies all the rest".into()),
+                ..shared
+            },
             Effect::Spared(why) => Details { why: Some(why), ..shared },
             Effect::Released(why) => Details { why, ..shared },
             Effect::RetryScheduled { attempt, due_at } | Effect::RetryDue { attempt, due_at } => {

@@ -1,7 +1,7 @@
 //! What is remembered of one address: all that policy needs to decide on its next report.
 //!
-//! These types are stored. A field may be added at the end with `#[serde(default)]`; any other change needs a new
-//! format version.
+//! These types are stored. Any change needs a new format version. A field that is added at the end, with
+//! `#[serde(default)]`, needs no migration besides.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 use crate::entry::Evidence;
 use crate::report::{Reason, Verdict};
 use crate::time::Time;
+use crate::trust::allowance::Allowance;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
@@ -21,6 +22,8 @@ pub struct History {
     pub messages: Vec<Tracked>,
     /// The newest log entry on this address. Each entry names the one before it.
     pub last_entry: Option<u64>,
+    #[serde(default)]
+    pub allowance: Option<Allowance>,
 }
 
 impl History {

@@ -25,7 +25,9 @@
 pub mod address;
 mod alert;
 mod arrival;
+mod clock_jump;
 mod config;
+mod doubt;
 mod entry;
 mod event;
 mod history;

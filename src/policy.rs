@@ -4,6 +4,8 @@ mod backoff;
 pub mod correction;
 pub mod retries;
 mod soft_history;
+#[cfg(test)]
+mod tests;
 
 pub use self::soft_history::is_the_recipients;
 use crate::address::Address;
@@ -11,7 +13,7 @@ use crate::config::Config;
 use crate::entry::{Effect, Finding, Why};
 use crate::history::{History, Source, Suppression};
 use crate::report::Class;
-use crate::time::{DAY, Time};
+use crate::time::{DAY, HOUR, Time};
 
 /// One report on one address, and the circumstances in which it is judged.
 #[derive(Clone, Copy)]
@@ -59,7 +61,7 @@ fn condemn(case: Case, history: &mut History, source: Source, until: Option<Time
     if case.config.allows(case.address) {
         return vec![Effect::Spared(Why::OnAllowList)];
     }
-    if predates_release(case.finding.written_at, history) {
+    if predates_release(case.finding.written_at, history, case.now) {
         return vec![Effect::Spared(Why::OlderThanRelease)];
     }
     let Finding { verdict, evidence, .. } = case.finding;
@@ -73,13 +75,19 @@ fn condemn(case: Case, history: &mut History, source: Source, until: Option<Time
 }
 
 /// In whole seconds, which is all that a `Date` header has.
-pub fn predates_release(time: Time, history: &History) -> bool {
-    history.released_at.is_some_and(|released_at| time.unix() < released_at.unix())
+///
+/// A release that is dated in the future was made under a wrong clock. It is taken to be a day old.
+pub fn predates_release(time: Time, history: &History, now: Time) -> bool {
+    let released_at = history.released_at.map(|at| if at > now + HOUR { now - DAY } else { at });
+    released_at.is_some_and(|released_at| time.unix() < released_at.unix())
 }
 
 /// Does nothing where a suppression at least as strong stands. Otherwise it also cancels the address's retries.
+///
+/// A lasting suppression is stronger than any that ends. Between two of a kind, the source decides.
 pub fn suppress(history: &mut History, suppression: Suppression, now: Time) -> Vec<Effect> {
-    if history.suppression_at(now).is_some_and(|standing| standing.source >= suppression.source) {
+    let strength = |suppression: &Suppression| (suppression.until.is_none(), suppression.source);
+    if history.suppression_at(now).is_some_and(|standing| strength(standing) >= strength(&suppression)) {
         return Vec::new();
     }
     let mut effects = vec![Effect::Suppressed { reason: suppression.reason.clone(), until: suppression.until }];
@@ -109,6 +117,7 @@ pub fn review(history: &mut History, now: Time) -> Vec<Effect> {
 pub fn forget_old(history: &mut History, now: Time) -> Option<Time> {
     retries::forget_old(history, now);
     soft_history::forget_old(history, now);
+    history.allowance.take_if(|allowance| !allowance.is_of_today(now));
     let remain = !history.soft_failures.is_empty() || !history.messages.is_empty();
     remain.then(|| now + soft_history::WINDOW + DAY)
 }

@@ -171,6 +171,20 @@ pub enum FoundIn {
     Guess,
 }
 
+/// Who chose the text in which a recipient's address was found, the most reliable first.
+///
+/// A report repeats much that other people wrote, so this matters even when the reporting server is our own.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NamedBy {
+    /// The reporting server, as the address that it tried.
+    Server,
+    /// Whoever sent the returned message, in its return path, `ORCPT` or headers.
+    Sender,
+    /// The text may be a quotation, such as a remote server's reply.
+    #[default]
+    Anyone,
+}
+
 /// An address that a report is about.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Recipient {
@@ -179,6 +193,8 @@ pub struct Recipient {
     pub verdict: Verdict,
     pub found_in: FoundIn,
     pub forwarded_to: Option<Address>,
+    #[serde(skip)]
+    pub named_by: NamedBy,
 }
 
 /// What an application needs to find the message that a report is about.
@@ -249,8 +265,13 @@ pub struct Provenance {
     pub fingerprint: Fingerprint,
     /// The outermost message's own `Received` headers, unparsed.
     pub received: Vec<String>,
-    /// Those of the returned message.
+    /// Those of each message inside it that wraps the report, or is the report.
+    pub wrapped_received: Vec<Vec<String>>,
+    /// Those of the returned message. Empty unless they stand where only the reporting server can have put them.
     pub returned_received: Vec<String>,
+    /// Whether the report, or a message around it, lacks the marks of a mail system. An automatic reply that quotes
+    /// a stranger can read like a report.
+    pub may_be_echo: bool,
     /// Where the report says it was sent, then the returned message's `Return-Path`: bare addresses, as written.
     pub return_paths: Vec<String>,
     /// The returned message's `To` and `Cc`.

@@ -102,11 +102,15 @@ impl ReturnPath {
         self.signature.is_some()
     }
 
+    pub fn has_expired(&self, now: Time) -> bool {
+        self.signature.as_ref().is_some_and(|signature| u32::from(signature.last_day) < now.day())
+    }
+
     /// Whether one of `keys` signed this for `recipient`, and the signature still holds.
     pub fn proves(&self, recipient: &Address, keys: &[SigningKey], now: Time) -> bool {
         let Some(Signature { last_day, tag }) = &self.signature else { return false };
         let signed = |key: &SigningKey| key.mac(*last_day, recipient).verify_truncated_left(tag).is_ok();
-        now.day() <= u32::from(*last_day) && keys.iter().any(|key| key.is_valid(now) && signed(key))
+        !self.has_expired(now) && keys.iter().any(|key| key.is_valid(now) && signed(key))
     }
 }
 

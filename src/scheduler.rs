@@ -5,18 +5,22 @@
 
 use std::time::Duration;
 
+use crate::clock_jump::LONGEST_STEP;
 use crate::entry::{Effect, Entry};
 use crate::history::{Phase, Tracked};
 use crate::policy::{self, retries};
 use crate::service::Service;
 use crate::store::tables::{HISTORIES, REVIEWS, SCHEDULE, Scheduled, Slot};
 use crate::store::{Read, Result, Span, Transaction};
-use crate::time::Time;
+use crate::time::{DAY, Time};
 
 const TICKS_A_SECOND: u32 = 5;
 pub const TICK: Duration = Duration::from_millis(1000 / TICKS_A_SECOND as u64);
 /// A retry that is later than this was missed during downtime, and is paced.
 const ON_TIME: Duration = Duration::from_secs(10);
+/// A clock that is in doubt by more than this ends no suppression. Less is taken for downtime, since an end that comes
+/// early costs only another bounce.
+const LONGEST_DOWNTIME: Duration = DAY.saturating_mul(60);
 const BATCH: usize = 500;
 
 pub struct Scheduler {
@@ -34,14 +38,35 @@ impl Scheduler {
     pub fn tick(&mut self, service: &Service) -> Result<()> {
         let (now, settings) = (service.now(), &service.config.retry);
         let next = now + Duration::from_millis(1);
-        let (stale, missed) = (now - settings.stale_after, self.started_at.max(now - ON_TIME));
+        let (stale, missed) = (now - settings.stale_after, self.started_at.clamp(now - ON_TIME, now));
         self.allowance = (self.allowance % TICKS_A_SECOND).saturating_add(settings.pace.get());
 
-        while fire_some(service, || SCHEDULE.all().before(&stale), BATCH)? == BATCH {}
-        fire_some(service, || SCHEDULE.all().before(&missed), (self.allowance / TICKS_A_SECOND) as usize)?;
+        let clock = service.store.clock_at(now)?;
+        // Under a wrong clock every retry looks stale. They wait, and are still there when it is put right.
+        while clock.jumped_to.is_none() && fire_some(service, || SCHEDULE.all().before(&stale), BATCH)? == BATCH {}
+        let overdue = || SCHEDULE.all().from(&stale).before(&missed);
+        fire_some(service, overdue, (self.allowance / TICKS_A_SECOND) as usize)?;
         while fire_some(service, || SCHEDULE.all().from(&missed).before(&next), BATCH)? == BATCH {}
-        while review_some(service, next)? == BATCH {}
+        while now.since(clock.believed) <= LONGEST_DOWNTIME && review_some(service, next)? == BATCH {}
         Ok(())
+    }
+}
+
+/// Fires the retries that were scheduled while the clock was far ahead, and that would otherwise wait until that time.
+pub fn fire_misdated(service: &Service) -> Result<()> {
+    let (now, mut after) = (service.now(), None);
+    loop {
+        let mut distant =
+            service.store.scan(SCHEDULE.all().from(&(now + LONGEST_STEP)).after(after.as_ref()), BATCH)?;
+        let Some((last, _)) = distant.last() else { return Ok(()) };
+        after = Some(last.clone());
+        distant.retain(|(_, retry)| retry.finding.written_at > now + DAY);
+        service.store.write(|transaction| {
+            let fire = |(_, retry)| {
+                settle(transaction, retry, Entry::new(now), |message| retries::fire(message, now, None)).map(drop)
+            };
+            distant.into_iter().try_for_each(fire)
+        })?;
     }
 }
 

@@ -39,17 +39,21 @@ pub fn run(settings: &Settings, endpoints: Endpoints) -> anyhow::Result<()> {
     let _lock = control::take_folder(folder)?;
     let is_new = settings.create_store()?;
     let tasks = Tasks::new(Arc::new(settings.open()?));
+    folder.mark_moved_to(settings.config.store.database().as_deref())?;
     remember_domain(&tasks.service)?;
     tracing::info!(store = %settings.location(), is_new, "store opened");
     webhook::enlist(&tasks.service)?;
 
     // Lookups have threads of their own, so that they never queue behind a burst of mail.
     let (mail, lookups) = (Runtime::new()?, Runtime::new()?);
-    mail.block_on(async {
+    let served = mail.block_on(async {
         let served = serve(&tasks, lookups.handle(), folder, endpoints).await;
         tasks.finish().await;
         served
-    })?;
+    });
+    // A message that is still being read was deferred, and nothing waits for it.
+    mail.shutdown_background();
+    served?;
     tracing::info!("stopped");
     Ok(())
 }
@@ -69,7 +73,7 @@ async fn serve(tasks: &Tasks, lookups: &Handle, folder: &DataFolder, endpoints: 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hang_up = signal(SignalKind::hangup())?;
 
-    let intake = Arc::new(Intake::start(service.clone())?);
+    let intake = Arc::new(Intake::start(service.clone(), stop.clone())?);
     let mail_server = smtp::Server::new(&service.config, folder.path(), intake.clone())?;
     running.spawn(control::Listener::bind(folder)?.serve(service.clone(), stop.clone()));
     for (name, protocol, endpoints) in

@@ -1,9 +1,10 @@
 //! An open store with its settings: what ingest, the scheduler and every admin operation work on.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Context;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::classify::{Reader, Rules};
 use crate::config::Config;
@@ -18,6 +19,8 @@ pub struct Service {
     pub config: Config,
     pub store: Store,
     pub counters: Counters,
+    /// The background jobs whose last round failed.
+    pub failing_jobs: Mutex<BTreeSet<String>>,
     clock: Clock,
     reader: RwLock<Arc<Reader>>,
     /// A copy, so that reading a report never waits for the store.
@@ -31,6 +34,7 @@ impl Service {
             config,
             clock,
             counters: Counters::default(),
+            failing_jobs: Mutex::default(),
             store: Store::open(location)?,
             reader,
             signing_keys: RwLock::default(),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 
 use crate::config::Config;
 use crate::data_folder::DataFolder;
@@ -41,12 +41,34 @@ impl Settings {
 
     /// Creates the store unless there is one, and says whether it did. For sled, hold the folder's lock.
     pub fn create_store(&self) -> anyhow::Result<bool> {
-        Ok(self.location().create(new_signing_key(self.clock.now())?)?)
+        self.check_not_moved()?;
+        let is_new = self.location().create(new_signing_key(self.clock.now())?)?;
+        if is_new && self.config.store.url.is_none() {
+            self.folder.mark_moved_to(None)?;
+        }
+        Ok(is_new)
     }
 
     /// For sled, hold the folder's lock.
     pub fn open(&self) -> anyhow::Result<Service> {
+        self.check_not_moved()?;
         Service::open(&self.location(), self.config.clone(), self.clock)
+    }
+
+    /// After a move, the store in the folder is out of date. If there is none, a configuration may ask for a new one.
+    fn check_not_moved(&self) -> anyhow::Result<()> {
+        let moved_to = self.folder.moved_to().filter(|_| self.config.store.url.is_none());
+        if let Some((database, mark)) = moved_to
+            && (!self.has_config_file || self.location().has_store()?)
+        {
+            bail!(
+                "the store has moved from {} to {database}: give the --config that names it. To move it back, restore \
+                 a backup of it here. To use this folder as it is, delete {}",
+                self.location(),
+                mark.display()
+            );
+        }
+        Ok(())
     }
 }
 

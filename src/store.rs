@@ -17,6 +17,7 @@ pub mod tables;
 mod transaction;
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use self::engine::{Bytes, Engine, Records};
 pub use self::key::{Cursor, Key};
@@ -24,9 +25,11 @@ pub use self::location::Location;
 pub use self::message::{KeptMessage, Packed};
 pub use self::postgres::check_tls_files;
 pub use self::table::{Span, Table, Value};
-use self::tables::{FORMAT, FORMAT_VERSION, LOG, TOTALS, Totals};
-pub use self::transaction::Transaction;
+use self::tables::{CLOCK, FORMAT, FORMAT_VERSION, LOG, TOTALS, Totals};
+pub use self::transaction::{ENTRY_BYTES, Transaction};
+use crate::clock_jump::ClockRecord;
 use crate::entry::{Entry, Place};
+use crate::time::Time;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,6 +43,13 @@ pub enum Error {
     Newer(u32),
     #[error("the store is damaged: {0}. Restore a backup with `bouncebox restore --force FILE`")]
     Damaged(String),
+    #[error("a raw message does not match its checksum")]
+    DamagedMessage,
+    #[error(
+        "a restore into {location} did not finish, so there is no store: run `bouncebox restore FILE` again. \
+         To start with an empty store instead, {remedy}"
+    )]
+    UnfinishedRestore { location: String, remedy: String },
     #[error("{0} is in use: stop `bouncebox serve` on every node first")]
     InUse(String),
     #[error("the disk is nearly full")]
@@ -69,24 +79,55 @@ pub fn order_of<K: Key>(key: &K) -> impl Ord + use<K> {
 
 pub struct Store {
     engine: Box<dyn Engine>,
+    /// The first change upgrades it, so that a mere question leaves it fit for the release that wrote it.
+    has_older_format: AtomicBool,
 }
 
 impl Store {
     pub fn open(location: &Location) -> Result<Self> {
-        let store = Self { engine: location.engine()? };
-        match store.get(FORMAT, &())? {
-            Some(version) if version > FORMAT_VERSION => Err(Error::Newer(version)),
-            Some(_) => Ok(store),
-            None => Err(Error::Damaged("its format version is missing".into())),
+        let store = Self { engine: location.engine()?, has_older_format: false.into() };
+        match store.format_version()? {
+            version if version > FORMAT_VERSION => Err(Error::Newer(version)),
+            version => Ok(Self { has_older_format: (version < FORMAT_VERSION).into(), ..store }),
         }
+    }
+
+    fn format_version(&self) -> Result<u32> {
+        self.get(FORMAT, &())?.ok_or_else(|| Error::Damaged("its format version is missing".into()))
     }
 
     /// Runs `work` as the only writer, then commits what it wrote. On an error nothing is written.
     pub fn write<T, E: From<Error>>(&self, work: impl FnOnce(&mut Transaction) -> Result<T, E>) -> Result<T, E> {
         let mut transaction = Transaction::begin(self.engine())?;
         let result = work(&mut transaction)?;
+        let upgrades = self.has_older_format.load(Ordering::Relaxed) && transaction.has_changes();
+        if upgrades {
+            self.upgrade(&mut transaction)?;
+        }
         transaction.commit()?;
+        self.has_older_format.fetch_and(!upgrades, Ordering::Relaxed);
         Ok(result)
+    }
+
+    /// Version 2 only adds fields and tables, so the records of version 1 stay as they are.
+    fn upgrade(&self, transaction: &mut Transaction) -> Result<()> {
+        if let (None, Some(clock)) = (transaction.get(CLOCK, &())?, self.stored_clock()?) {
+            transaction.put(CLOCK, &(), &clock)?;
+        }
+        transaction.put(FORMAT, &(), &FORMAT_VERSION)
+    }
+
+    /// How far the clock is believed, now that it shows `now`.
+    pub fn clock_at(&self, now: Time) -> Result<ClockRecord> {
+        Ok(self.stored_clock()?.map_or(ClockRecord::new(now), |clock| clock.at(now)))
+    }
+
+    /// Version 1 kept no record of the clock, but its newest entry has a time.
+    fn stored_clock(&self) -> Result<Option<ClockRecord>> {
+        match self.get(CLOCK, &())? {
+            None => Ok(self.get(LOG, &self.totals()?.last_event)?.map(|entry| ClockRecord::new(entry.logged_at))),
+            stored => Ok(stored),
+        }
     }
 
     /// Runs `work` as [`Store::write`] does, and then writes nothing.

@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::address::{Address, Domain};
-use crate::entry::Finding;
+use crate::entry::{Finding, Outside};
 use crate::history::Digest;
 use crate::report::{Class, Reason, Verdict};
 
@@ -42,7 +42,9 @@ impl Fact {
         // A block under a 4xx code is a soft bounce, and the first sign of a lasting one.
         let is_block = reason.class() == Class::Block || reason == Reason::RateLimited;
         let blocked = is_block.then(|| {
-            let by = remote_server.as_deref().and_then(operator_of).unwrap_or_else(|| address.domain().into());
+            // From outside, only the address is proven. Its owner could name any server.
+            let server = remote_server.as_deref().filter(|_| finding.outside.is_none());
+            let by = server.and_then(operator_of).unwrap_or_else(|| address.domain().into());
             Self::Blocked { by, reason, status: status.clone() }
         });
         let has_unknown_words = (rule == "no-rule" || rule.starts_with("status-")) && !diagnostic.is_empty();
@@ -51,7 +53,9 @@ impl Fact {
             Self::Unrecognised { diagnostic: mask::masked(diagnostic, people), class }
         });
         let domain = is_trouble.then(|| Self::Domain(address.domain().into()));
-        [Some(Self::Reason(class, reason)), domain, blocked, unrecognised].into_iter().flatten()
+        let is_news = finding.outside != Some(Outside::Repeated);
+        let listed = [domain, blocked, unrecognised].into_iter().flatten().filter(move |_| is_news);
+        std::iter::once(Self::Reason(class, reason)).chain(listed)
     }
 
     /// Which of a day's sheets it is on.

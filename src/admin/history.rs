@@ -64,14 +64,25 @@ impl Operation for Show {
     }
 }
 
-/// A message as it arrived, unless retention or `forget` has taken it.
+/// A message as it arrived.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RawMessage(pub Place);
 
-impl Operation for RawMessage {
-    type Output = Option<ByteBuf>;
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Raw {
+    Whole(ByteBuf),
+    /// Retention or `forget` has taken it.
+    Gone,
+    Damaged,
+}
 
-    fn run(self, service: &Service) -> Result<Self::Output> {
-        Ok(service.store.message(self.0)?.map(|message| message.raw.into()))
+impl Operation for RawMessage {
+    type Output = Raw;
+
+    fn run(self, service: &Service) -> Result<Raw> {
+        match service.store.message(self.0) {
+            Err(store::Error::DamagedMessage) => Ok(Raw::Damaged),
+            message => Ok(message?.map_or(Raw::Gone, |message| Raw::Whole(message.raw.into()))),
+        }
     }
 }

@@ -144,7 +144,7 @@ impl Import {
             &mut tally.already_suppressed
         } else if row.until.is_some_and(|until| until <= now) {
             &mut tally.expired
-        } else if stands.is_none() && policy::predates_release(decided_at, history) {
+        } else if stands.is_none() && policy::predates_release(decided_at, history, now) {
             &mut tally.released
         } else if stands.is_none() && suppression.source != Source::Manual && config.allows(&row.address) {
             &mut tally.allowed

@@ -36,6 +36,13 @@ pub struct Reclassify {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub enum Reread {
+    Changed(Box<Change>),
+    /// The message of this event is damaged, so what was concluded from it stands.
+    Damaged(u64),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Change {
     /// The event of the earlier reading.
     pub id: u64,
@@ -72,9 +79,9 @@ struct Correction {
 }
 
 impl Operation for Reclassify {
-    type Output = Page<Change>;
+    type Output = Page<Reread>;
 
-    fn run(self, service: &Service) -> Result<Page<Change>> {
+    fn run(self, service: &Service) -> Result<Page<Reread>> {
         let (by_operator, limit) = (entry_by(&self.operator, service)?, self.paging.limit());
         let entries = service.store.scan(LOG.all().after(self.paging.after.as_ref()), limit)?;
         let mut next = entries.last().filter(|_| entries.len() == limit).map(|(cursor, _)| cursor.clone());
@@ -86,8 +93,9 @@ impl Operation for Reclassify {
                 break;
             }
         }
+        let mut items: Vec<_> = rereader.damaged.into_values().map(Reread::Damaged).collect();
         if corrections.is_empty() {
-            return Ok(Page { items: Vec::new(), next });
+            return Ok(Page { items, next });
         }
         let correct_all = |transaction: &mut Transaction| {
             let sources = || corrections.iter().map(|one| &one.source.id);
@@ -96,15 +104,16 @@ impl Operation for Reclassify {
             transaction.want(SEEN, corrections.iter().map(|one| &one.mail.marker));
             transaction.prefetch(HISTORIES, corrections.iter().map(|one| &one.address))?;
             let correct = |one: Correction| one.make(transaction, &service.config, &by_operator).transpose();
-            corrections.into_iter().filter_map(correct).collect::<store::Result<_>>()
+            corrections.into_iter().filter_map(correct).collect::<store::Result<Vec<_>>>()
         };
-        let items = if self.apply { service.store.write(correct_all) } else { service.store.rehearse(correct_all) }?;
+        let changes = if self.apply { service.store.write(correct_all) } else { service.store.rehearse(correct_all) }?;
+        items.extend(changes.into_iter().map(|change| Reread::Changed(change.into())));
         Ok(Page { items, next })
     }
 }
 
 impl Paged for Reclassify {
-    type Item = Change;
+    type Item = Reread;
 
     fn paging(&mut self) -> &mut Paging {
         &mut self.paging

@@ -20,9 +20,15 @@ pub struct Replay {
     pub origin: Origin,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Refused {
+    pub cause: String,
+    pub is_temporary: bool,
+}
+
 impl Operation for Replay {
-    /// For each message its receipt, or why it was refused.
-    type Output = Vec<Result<Receipt, String>>;
+    /// One answer for each message.
+    type Output = Vec<Result<Receipt, Refused>>;
 
     /// One thread examines the next batch while this one commits the last.
     fn run(self, service: &Service) -> Result<Self::Output> {
@@ -39,7 +45,9 @@ impl Operation for Replay {
                     batch.iter().map(|message| message.as_ref().err().cloned()).collect();
                 let mut committed = ingest::commit(service, batch.into_iter().flatten().collect())?.into_iter();
                 let in_order = refusals.into_iter().filter_map(|refusal| refusal.map(Err).or_else(|| committed.next()));
-                answers.extend(in_order.map(|answer| answer.map_err(|refusal| refusal.to_string())));
+                let refused =
+                    |refusal: Refusal| Refused { cause: refusal.to_string(), is_temporary: refusal.is_temporary() };
+                answers.extend(in_order.map(|answer| answer.map_err(refused)));
             }
             Ok(answers)
         })

@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::webhooks::{Lag, Lags};
 use super::{Error, Operation, Result};
-use crate::ingest::HOW_TO_VERIFY;
+use crate::doubt::HOW_TO_VERIFY;
 use crate::report::{Class, Reason};
 use crate::service::Service;
 use crate::store::Read;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Alert, Topic};
 use crate::address::Domain;
 use crate::config::Alerts;
-use crate::entry::{Effect, Entry, Finding, Why};
+use crate::entry::{Effect, Entry, Finding, Outside, Why};
 use crate::report::Class;
 use crate::tally::operator_of;
 use crate::time::Time;
@@ -60,7 +60,7 @@ impl Trouble {
 
 /// Either way, so that a clock which was once far ahead does not silence alerts until that time.
 fn has_passed(span: Duration, then: Time, now: Time) -> bool {
-    now.since(then).max(then.since(now)) >= span
+    now.distance(then) >= span
 }
 
 /// The reports of one kind in the window that the first of them opened.
@@ -98,7 +98,11 @@ impl Watch {
     /// To be called with each entry of the log, in order.
     pub fn see(&mut self, entry: &Entry, settings: &Alerts) {
         self.after = entry.id;
-        let is_news = |finding: &&Finding| !finding.replayed && !entry.effects.contains(&Effect::Reclassified);
+        let is_news = |finding: &&Finding| {
+            !finding.replayed
+                && finding.outside != Some(Outside::Repeated)
+                && !entry.effects.contains(&Effect::Reclassified)
+        };
         let Some(finding) = entry.finding.as_ref().filter(is_news) else { return };
         let at = entry.logged_at;
         for (id, effect) in entry.numbered_effects() {
@@ -220,6 +224,8 @@ mod tests {
                 evidence: Evidence::Operator,
                 written_at: Time::default(),
                 replayed: false,
+                doubt: None,
+                outside: None,
             };
             let (address, finding) = (format!("a@{domain}").parse().ok(), Some(finding));
             let entry = Entry { address, finding, effects: vec![effect], ..Entry::new(Time::from_unix(self.second)) };

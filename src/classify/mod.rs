@@ -37,7 +37,7 @@ impl Reader {
         let verdicts: Vec<_> =
             parsed.deliveries.iter().map(|delivery| judge::judge(&self.rules, delivery, &parsed)).collect();
         let Parsed { mut report, deliveries, .. } = parsed;
-        for (Delivery { recipient, forwarded_to, .. }, mut verdict) in deliveries.into_iter().zip(verdicts) {
+        for (Delivery { recipient, forwarded_to, named_by, .. }, mut verdict) in deliveries.into_iter().zip(verdicts) {
             let Some((address, mut found_in)) = recipient else {
                 report.unaddressed.get_or_insert(verdict);
                 continue;
@@ -60,7 +60,7 @@ impl Reader {
                 }
             }
             let forwarded_to = forwarded_to.filter(|target| *target != address);
-            report.recipients.push(Recipient { address, verdict, found_in, forwarded_to });
+            report.recipients.push(Recipient { address, verdict, found_in, forwarded_to, named_by });
         }
         if report.recipients.len() > 1 {
             report.recipients = once_each(report.recipients);

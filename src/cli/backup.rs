@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use super::Context;
+use super::output::warn;
 use crate::control::{Access, take_folder};
 use crate::store::{Location, backup};
 
@@ -26,15 +27,16 @@ pub fn backup(BackupArgs { file }: BackupArgs, context: &mut Context) -> anyhow:
         let file = std::path::absolute(&file)?;
         let folder = file.parent().unwrap_or(Path::new("/"));
         let draft = tempfile::NamedTempFile::new_in(folder)?;
-        context.client(Access::Existing).backup(draft.as_file().try_clone()?)?;
+        let damaged = context.client(Access::Existing).backup(draft.as_file().try_clone()?)?;
         draft.as_file().sync_all()?;
         let bytes = draft.persist(&file)?.metadata()?.len();
         File::open(folder)?.sync_all()?;
-        anyhow::Ok(bytes)
+        anyhow::Ok((bytes, damaged))
     };
-    let bytes = write().with_context(|| format!("cannot back up to {}", file.display()))?;
+    let (bytes, damaged) = write().with_context(|| format!("cannot back up to {}", file.display()))?;
+    damaged.iter().for_each(|id| warn(format_args!("the raw message of event {id} is damaged, and was left out")));
     let text = format!("Wrote {} to {}. It holds the signing keys: keep it private.", ByteSize(bytes), file.display());
-    Ok(context.output.result(json!({ "file": file.to_string_lossy(), "bytes": bytes }), text)?)
+    Ok(context.output.result(json!({ "file": file.to_string_lossy(), "bytes": bytes, "damaged": damaged }), text)?)
 }
 
 /// Check a backup and make a store of it; stop `serve` first
@@ -53,10 +55,20 @@ pub fn restore(RestoreArgs { file, force }: RestoreArgs, context: &mut Context) 
     let restore = || {
         let mut backup = BufReader::new(File::open(&file)?);
         if let Location::Postgres(_) = location {
-            return Ok(backup::restore(&mut backup, &location, force)?);
+            backup::restore(&mut backup, &location, force)?;
+            // A service that still runs on the old store marks the folder when it starts on the database.
+            if Location::Sled(folder.path().into()).has_store().unwrap_or(false)
+                && let Some(_lock) = folder.try_lock()?
+            {
+                folder.as_owner(|| folder.mark_moved_to(Some(&location.to_string())))?;
+            }
+            return Ok(());
         }
         let _lock = take_folder(folder)?;
-        folder.as_owner(|| Ok(backup::restore(&mut backup, &location, force)?))
+        folder.as_owner(|| {
+            backup::restore(&mut backup, &location, force)?;
+            folder.mark_moved_to(None)
+        })
     };
     restore().with_context(|| format!("cannot restore {}", file.display()))?;
     let text = format!("Restored {} to {location}.", file.display());

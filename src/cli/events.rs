@@ -10,10 +10,13 @@ use crate::admin::held::{Approve, Ruling};
 use crate::control::Access;
 use crate::entry::Operator;
 use crate::event::{Event, EventType};
-use crate::ingest::{HOW_TO_VERIFY, Settled};
+use crate::ingest::Settled;
 
 /// Longer than an idle command keeps the store open, so that following never keeps `serve` from starting.
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
+
+/// One event can hold a thousand recipients.
+const APPROVED_AT_ONCE: usize = 100;
 
 /// Print the ordered log
 #[derive(clap::Args)]
@@ -56,8 +59,12 @@ pub fn run(Args { held, follow, types, mut after, last, limit }: Args, context: 
     let mut left = limit.unwrap_or(usize::MAX);
     while left > 0 {
         let page = client.call(Events { after, types: types.clone(), held, limit: Some(left) })?;
-        context.output.rows(&page.events)?;
         (after, left) = (page.after, left - page.events.len());
+        if held {
+            context.output.rows(&page.events.into_iter().map(HeldReport).collect::<Vec<_>>())
+        } else {
+            context.output.rows(&page.events)
+        }?;
         match (page.more, follow) {
             (true, _) => {}
             (false, true) => std::thread::sleep(FOLLOW_EVERY),
@@ -66,9 +73,7 @@ pub fn run(Args { held, follow, types, mut after, last, limit }: Args, context: 
     }
     context.output.remark_if_empty(if held { "No reports are held." } else { "No events found." });
     if held && context.output.rows_printed() > 0 {
-        context
-            .output
-            .remark(format_args!("`bouncebox approve ID` applies one. To verify such reports, {HOW_TO_VERIFY}."));
+        context.output.remark("`bouncebox approve ID` applies one.");
     }
     Ok(())
 }
@@ -101,7 +106,7 @@ pub fn approve(ApproveArgs { ids, all, discard, operator }: ApproveArgs, context
     // What arrives from here on, the operator has not seen.
     let newest = client.call(Overview)?.last_event;
     loop {
-        let held = client.call(Events { held: true, ..Events::default() })?.events;
+        let held = client.call(Events { held: true, limit: Some(APPROVED_AT_ONCE), ..Events::default() })?.events;
         let ids: Vec<u64> = held.iter().map(|event| event.id).filter(|&id| id <= newest).collect();
         if ids.is_empty() {
             context.output.remark_if_empty("No reports are held.");
@@ -120,7 +125,7 @@ pub fn summary(Event { r#type, details, .. }: &Event) -> String {
     let diagnostic = details.diagnostic.as_deref().filter(|text| !text.is_empty()).map(shortened);
     let parts = match r#type {
         EventType::Held | EventType::Discarded => {
-            vec![details.class.map(|class| class.to_string()), reason, diagnostic]
+            vec![details.class.map(|class| class.to_string()), reason, diagnostic, labelled("count", details.count)]
         }
         EventType::Kept => vec![details.kind.map(|kind| kind.to_string())],
         EventType::Alert => {
@@ -147,6 +152,26 @@ impl Row for Event {
             self.r#type.to_string(),
             cell(self.address.as_ref()),
             summary(self),
+        ]
+    }
+}
+
+#[derive(serde::Serialize)]
+struct HeldReport(Event);
+
+impl Row for HeldReport {
+    const COLUMNS: &[&str] = &["ID", "AT", "ADDRESS", "DETAIL", "HELD BECAUSE"];
+
+    fn cells(&self) -> Vec<String> {
+        let event @ Event { id, at, address, details, .. } = &self.0;
+        let remedy = details.to_verify.as_ref().map(|step| format!("To verify, {step}."));
+        let why = [details.held_because.as_ref().map(|because| format!("{because}.")), remedy];
+        vec![
+            id.to_string(),
+            at.to_string(),
+            cell(address.as_ref()),
+            summary(event),
+            why.into_iter().flatten().collect::<Vec<_>>().join(" "),
         ]
     }
 }

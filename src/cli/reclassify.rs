@@ -2,9 +2,9 @@
 
 use super::Context;
 use super::options::OperatorArgs;
-use super::output::{Output, Row, cell};
+use super::output::{Output, Row, cell, warn};
 use crate::admin::Paging;
-use crate::admin::reclassify::{Change, Reclassify};
+use crate::admin::reclassify::{Change, Reclassify, Reread};
 use crate::control::Access;
 use crate::report::Verdict;
 
@@ -27,7 +27,14 @@ pub fn run(Args { apply, operator }: Args, context: &mut Context) -> anyhow::Res
     let request = Reclassify { apply, operator: operator.into(), paging: Paging::default() };
     let mut client = context.client(Access::Existing);
     let output = &mut context.output;
-    client.each_page(request, |changes| {
+    client.each_page(request, |page| {
+        let mut changes = Vec::new();
+        for reread in page {
+            match reread {
+                Reread::Changed(change) => changes.push(*change),
+                Reread::Damaged(id) => warn(format_args!("the raw message of event {id} is damaged, and was skipped")),
+            }
+        }
         let printed = output.rows(&changes);
         if apply { Output::if_read(printed) } else { printed }?;
         Ok(true)

@@ -1,4 +1,6 @@
 //! `replay`: applies mail files. One that cannot be read is reported, the rest go on, and the exit code is 2.
+//!
+//! Any other failure exits 75, so that a mail server which pipes a report here keeps it and tries again.
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
@@ -6,9 +8,9 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::Context;
 use super::output::Output;
-use crate::admin::replay::Replay;
+use super::{Context, TRY_AGAIN};
+use crate::admin::replay::{Refused, Replay};
 use crate::arrival::Envelope;
 use crate::control::{Access, Client};
 use crate::ingest::{Origin, Receipt};
@@ -55,6 +57,7 @@ pub fn run(Args { paths, as_new, verify }: Args, context: &mut Context) -> anyho
     };
     let (mut client, mut progress) = (context.client(Access::Create), Progress::default());
     let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut is_deferred = false;
     // A delivery pipe brings one message. Split, a forger's body could shed the `Received` headers that expose it.
     let is_delivery = verify && paths.iter().any(|path| path.as_os_str() == "-");
     let mut files = mail_files::read(&paths, if is_delivery { Mboxes::KeepWhole } else { Mboxes::Split }).peekable();
@@ -67,7 +70,7 @@ pub fn run(Args { paths, as_new, verify }: Args, context: &mut Context) -> anyho
             Err(unreadable) => progress.fail(unreadable),
         }
         if batch.len() == BATCH_MESSAGES || bytes >= BATCH_BYTES || files.peek().is_none() && !batch.is_empty() {
-            apply(std::mem::take(&mut batch), &origin, &mut client, &mut progress, &context.output)?;
+            is_deferred |= apply(std::mem::take(&mut batch), &origin, &mut client, &mut progress, &context.output)?;
             bytes = 0;
         }
     }
@@ -76,26 +79,33 @@ pub fn run(Args { paths, as_new, verify }: Args, context: &mut Context) -> anyho
         client.without_service(|service| retention::sweep(service, &|| true))?;
     }
     context.output.remark(&summary);
-    Ok(summary.exit_code())
+    Ok(if is_deferred { TRY_AGAIN.into() } else { summary.exit_code() })
 }
 
+/// Says whether a message was refused that may be taken later.
 fn apply(
     mut batch: Vec<MailFile>,
     origin: &Origin,
     client: &mut Client,
     progress: &mut Progress,
     output: &Output,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<bool> {
     let messages = batch.iter_mut().map(|file| std::mem::take(&mut file.raw).into()).collect();
-    let mut replayed = Vec::new();
+    let (mut replayed, mut is_deferred) = (Vec::new(), false);
     for (answer, file) in client.call(Replay { messages, origin: origin.clone() })?.into_iter().zip(batch) {
         match answer {
             Ok(receipt) => {
                 progress.count(receipt.outcomes());
                 replayed.push(Replayed { source: file.source, position: file.position, receipt });
             }
-            Err(refusal) => progress.fail(format_args!("{}: {refusal}", file.name())),
+            Err(Refused { cause, is_temporary }) => {
+                is_deferred |= is_temporary;
+                progress.fail(format_args!("{}: {cause}", file.name()));
+            }
         }
     }
-    Ok(if output.is_json() { Output::if_read(output.objects(&replayed)) } else { Ok(()) }?)
+    if output.is_json() {
+        Output::if_read(output.objects(&replayed))?;
+    }
+    Ok(is_deferred)
 }

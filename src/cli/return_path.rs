@@ -40,12 +40,13 @@ pub struct Args {
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     let Args { addresses, domain, keys, rotate, revoke, operator } = args;
+    // A new store would have a new key, and the service would hold every report on what that signs.
+    let mut client = context.client(Access::Existing);
     if keys || rotate {
-        let mut client = context.client(Access::Existing);
         let keys = if rotate { client.call(Rotate { revoke, operator: operator.into() }) } else { client.call(Keys) }?;
         return Ok(context.output.rows(&keys)?);
     }
-    let signed = context.client(Access::Create).call(Sign { addresses, domain })?;
+    let signed = client.call(Sign { addresses, domain })?;
     if context.output.is_json() {
         Ok(context.output.objects(&signed)?)
     } else {

@@ -1,11 +1,8 @@
-//! `serve`: its options and its log.
+//! `serve`: its options.
 
-use std::io::IsTerminal;
+use tracing_subscriber::filter::LevelFilter;
 
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
-
-use super::Context;
+use super::{Context, log};
 use crate::address::Domain;
 use crate::listener::Endpoint;
 use crate::serve::{self, Endpoints};
@@ -58,17 +55,6 @@ pub fn run(args: Args, Context { settings, output }: &mut Context) -> anyhow::Re
         let sentence = "The configuration, rules, certificate and listeners are in order.";
         return Ok(output.result(serde_json::json!({ "ok": true }), sentence.into())?);
     }
-    start_log(log_level, output.is_json());
+    log::start(log_level, output.is_json());
     serve::run(settings, endpoints)
-}
-
-fn start_log(level: LevelFilter, json: bool) {
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    let lines = if json {
-        lines.json().flatten_event(true).boxed()
-    } else {
-        lines.with_ansi(std::io::stderr().is_terminal()).boxed()
-    };
-    tracing_subscriber::registry().with(lines).with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)).init();
 }

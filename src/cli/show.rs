@@ -4,10 +4,10 @@ use std::io::IsTerminal;
 
 use super::Context;
 use super::events::summary;
-use super::output::{Output, cell, printable_lines};
+use super::output::{Output, cell, printable_lines, warn};
 use crate::address::Address;
 use crate::admin::addresses::{Standing, Status};
-use crate::admin::history::{RawMessage, Show, Story};
+use crate::admin::history::{Raw, RawMessage, Show, Story};
 use crate::control::{Access, Client};
 use crate::entry::{Evidence, Place};
 use crate::event::{Event, EventType};
@@ -127,13 +127,22 @@ fn report_lines(Event { r#type, details, .. }: &Event) -> Vec<String> {
         let known = facts.iter().filter(|(_, fact)| !fact.is_empty());
         known.map(|(label, fact)| format!("{label}: {fact}")).collect::<Vec<_>>().join("; ")
     };
-    lines.into_iter().map(labelled).filter(|line| !line.is_empty()).collect()
+    let doubts = [("held because", &details.held_because), ("to verify", &details.to_verify)];
+    let doubts = doubts.into_iter().filter_map(|(label, text)| Some(format!("{label}: {}", text.as_ref()?)));
+    lines.into_iter().map(labelled).filter(|line| !line.is_empty()).chain(doubts).collect()
 }
 
 fn print_raw(client: &mut Client, places: &[Place], output: &Output) -> anyhow::Result<()> {
     let mut printed = 0;
     for &place in places {
-        let Some(raw) = client.call(RawMessage(place))? else { continue };
+        let raw = match client.call(RawMessage(place))? {
+            Raw::Whole(raw) => raw,
+            Raw::Gone => continue,
+            Raw::Damaged => {
+                warn("one raw report is damaged, and was left out");
+                continue;
+            }
+        };
         printed += 1;
         if output.is_json() {
             output.objects(&[serde_json::json!({ "raw": String::from_utf8_lossy(&raw) })])?;

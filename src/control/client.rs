@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::io::{BufWriter, ErrorKind, Write};
-use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
+use super::connection::Connection;
 use super::local::Local;
 use super::{BACKUP, Greeting, name_of, receive, send};
 use crate::admin::{Operation, Paged};
@@ -33,7 +33,7 @@ pub struct Client {
 }
 
 enum Way<'a> {
-    Socket(UnixStream),
+    Socket(Connection),
     Local(&'a Local),
 }
 
@@ -76,7 +76,8 @@ impl Client {
         }
     }
 
-    pub fn backup(&mut self, mut file: File) -> anyhow::Result<()> {
+    /// Returns the events whose raw messages are damaged.
+    pub fn backup(&mut self, mut file: File) -> anyhow::Result<Vec<u64>> {
         match self.way()? {
             Way::Local(local) => Ok(local.run(|service| backup::write(&service.store, &mut BufWriter::new(file)))??),
             Way::Socket(mut stream) => {
@@ -134,7 +135,7 @@ impl Client {
     }
 }
 
-fn answer<T: DeserializeOwned>(stream: &mut UnixStream) -> anyhow::Result<T> {
+fn answer<T: DeserializeOwned>(stream: &mut Connection) -> anyhow::Result<T> {
     receive::<Result<T, String>>(stream).map_err(cut_off)?.map_err(|error| anyhow!(error))
 }
 
@@ -155,7 +156,7 @@ pub fn take_folder(folder: &DataFolder) -> anyhow::Result<Lock> {
 }
 
 enum Turn {
-    Served(UnixStream, Greeting),
+    Served(Connection, Greeting),
     Ours(Lock),
     /// A database needs neither the folder nor its lock.
     Shared,
@@ -163,10 +164,12 @@ enum Turn {
 
 /// `None` unless a service answers on the folder's socket.
 fn greet(folder: &DataFolder) -> std::io::Result<Option<Turn>> {
-    use ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
-    match folder.with_socket(|path| UnixStream::connect(path)) {
-        Ok(mut stream) => Ok(receive(&mut stream).ok().map(|greeting| Turn::Served(stream, greeting))),
-        Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => Ok(None),
+    use ErrorKind::{ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
+    match folder.with_socket(Connection::open) {
+        Ok((connection, greeting)) => Ok(Some(Turn::Served(connection, greeting))),
+        Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset | UnexpectedEof) => {
+            Ok(None)
+        }
         Err(error) => Err(error),
     }
 }

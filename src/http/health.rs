@@ -68,7 +68,7 @@ pub struct Healthy {
     status: &'static str,
 }
 
-/// Whether the store can commit
+/// Whether the store can commit, and the background work runs
 #[utoipa::path(
     get,
     path = "/healthz",
@@ -79,6 +79,9 @@ pub struct Healthy {
 )]
 pub async fn health(api: State) -> Answer<Healthy> {
     match tokio::time::timeout(PATIENCE, api.health.can_commit(&api.service)).await {
+        Ok(true) if !api.service.failing_jobs.lock().is_empty() => {
+            Err(Problem::unavailable("background work is failing: the log says why"))
+        }
         Ok(true) => Ok(Json(Healthy { status: "ok" })),
         Ok(false) => Err(Problem::unavailable("the store cannot commit: the log says why")),
         Err(_) => Err(Problem::unavailable("the store does not answer")),

@@ -1,18 +1,25 @@
 //! Reads a message and weighs its evidence, without the store.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::address::Address;
 use crate::arrival::{Envelope, Refusal};
-use crate::entry::{Evidence, Finding, Marker};
-use crate::report::{Fingerprint, Kind, Recipient, Report};
+use crate::config::Unverified;
+use crate::dkim::{self, Proof};
+use crate::doubt::{Doubt, NetworkFault, SignatureFault};
+use crate::entry::{Evidence, Finding, Marker, Outside};
+use crate::report::{Fingerprint, Kind, Original, Recipient, Report};
 use crate::service::Service;
 use crate::store::Packed;
 use crate::time::{DAY, Time};
-use crate::{dkim, trust};
+use crate::trust::{self, Route};
 
+/// The most recipients of one message that are held one by one. A few bytes name a recipient, and an entry in the log
+/// takes thousands, so the rest are held together.
+pub const MOST_HELD_SINGLY: usize = 10;
 /// No queue holds a report this long, so an older date is a wrong clock.
 const LONGEST_TRANSIT: Duration = DAY.saturating_mul(7);
 
@@ -33,7 +40,11 @@ pub struct Examined {
     pub claims: Vec<Claim>,
     pub(super) packed: Packed,
     pub(super) at: Time,
-    pub(super) is_from_inside: bool,
+    /// The host that it came from, which the strangers' budget charges. Absent if an operator vouches for it.
+    pub(super) sender: Option<IpAddr>,
+    pub(super) stayed_inside: bool,
+    /// Stands for the recipients that are held together, and says how many they are. Only a long report has it.
+    pub(super) rest: Option<(Marker, u64)>,
     signed_headers: Option<Vec<u8>>,
 }
 
@@ -44,19 +55,38 @@ pub struct Claim {
     pub about: Option<(Address, Finding)>,
 }
 
+impl Claim {
+    pub fn is_unverified(&self) -> bool {
+        self.about.as_ref().is_some_and(|(_, finding)| finding.evidence == Evidence::Unverified)
+    }
+}
+
+/// As [`examine_whole`], but recipients that will be held are cut down to [`MOST_HELD_SINGLY`] and a count.
 pub fn examine(service: &Service, raw: &[u8], origin: &Origin, now: Time) -> Result<Examined, Refusal> {
+    let will_hold = service.config.trust.unverified == Unverified::Hold;
+    examine_up_to(if will_hold { MOST_HELD_SINGLY } else { usize::MAX }, service, raw, origin, now)
+}
+
+pub fn examine_whole(service: &Service, raw: &[u8], origin: &Origin, now: Time) -> Result<Examined, Refusal> {
+    examine_up_to(usize::MAX, service, raw, origin, now)
+}
+
+fn examine_up_to(
+    most_unverified: usize,
+    service: &Service,
+    raw: &[u8],
+    origin: &Origin,
+    now: Time,
+) -> Result<Examined, Refusal> {
     let mut report = service.reader().read(raw);
     if let Some(limit) = report.exceeded {
         return Err(Refusal::PastLimit(limit.to_string()));
     }
     let envelope = if let Origin::Network(envelope) = origin { Some(envelope) } else { None };
     let sent_to = envelope.map_or(&[][..], |envelope| &envelope.recipients);
-    let proven = trust::attribute(&mut report, sent_to, &service.signing_keys(), now);
-    let vouched = match envelope.map(|envelope| envelope.peer) {
-        None => Evidence::Operator,
-        Some(peer) if trust::is_written_inside(&report, peer, &service.config.trust) => Evidence::TrustedNetwork,
-        Some(_) => Evidence::Unverified,
-    };
+    let paths = trust::attribute(&mut report, sent_to, &service.signing_keys(), now);
+    let route = envelope.map(|envelope| Route::of(&report, envelope.peer, &service.config.trust));
+    let outside = route.as_ref().and_then(|route| route.outside.as_ref());
 
     let Report { kind, recipients, original, reporting_server, date, provenance, .. } = report;
     let date = date.map(|date| date.min(now));
@@ -66,26 +96,56 @@ pub fn examine(service: &Service, raw: &[u8], origin: &Origin, now: Time) -> Res
         // Archived mail without a date may be of any age, so it does not undo a release.
         Origin::OperatorArchive => (date.unwrap_or(now), date.unwrap_or_default()),
     };
-    let claim = |Recipient { address, verdict, found_in, forwarded_to, .. }| {
+    let (mut claims, mut unverified, mut rest) = (Vec::new(), 0, 0);
+    let is_long = recipients.len() > MOST_HELD_SINGLY;
+    for recipient in recipients {
+        let network = route.as_ref().map(|route| route.vouches_for(&recipient));
+        let Recipient { address, verdict, found_in, forwarded_to, .. } = recipient;
+        let (evidence, doubt, outside) = match (paths.proven.contains(&address), network) {
+            (true, Some(Err(_))) => (Evidence::SignedReturnPath, None, Some(Outside::First)),
+            (true, _) => (Evidence::SignedReturnPath, None, None),
+            (false, None) => (Evidence::Operator, None, None),
+            (false, Some(Ok(()))) => (Evidence::TrustedNetwork, None, None),
+            (false, Some(Err(fault))) => {
+                (Evidence::Unverified, Some(Doubt::NoEvidence(fault, paths.fault.clone())), None)
+            }
+        };
+        // DKIM may yet vouch for the returned message's addressee.
+        if evidence == Evidence::Unverified && provenance.addressees.first() != Some(&address) {
+            unverified += 1;
+            if unverified > most_unverified {
+                rest += 1;
+                continue;
+            }
+        }
         let finding = Finding {
             verdict,
             found_in,
             forwarded_to,
             original: original.clone(),
             reporting_server: reporting_server.clone(),
-            evidence: if proven.contains(&address) { Evidence::SignedReturnPath } else { vouched },
+            evidence,
             written_at,
             replayed: matches!(origin, Origin::OperatorArchive),
+            doubt,
+            outside,
         };
-        Claim { marker: marker(&provenance.fingerprint, address.as_str()), about: Some((address, finding)) }
-    };
-    let mut claims: Vec<Claim> = recipients.into_iter().map(claim).collect();
+        claims
+            .push(Claim { marker: marker(&provenance.fingerprint, address.as_str()), about: Some((address, finding)) });
+    }
     if claims.is_empty() {
         claims.push(Claim { marker: marker(&provenance.fingerprint, ""), about: None });
     }
-    let packed = Packed::new(envelope, raw).map_err(|_| Refusal::Unavailable("the message could not be stored"))?;
-    let is_from_inside = vouched != Evidence::Unverified;
-    Ok(Examined { kind, claims, packed, at, is_from_inside, signed_headers: provenance.signed_headers })
+    Ok(Examined {
+        kind,
+        claims,
+        packed: Packed::new(envelope, raw).map_err(|_| Refusal::Unavailable("the message could not be stored"))?,
+        at,
+        sender: outside.and_then(NetworkFault::stranger).or(envelope.map(|envelope| envelope.peer)),
+        stayed_inside: outside.is_none(),
+        rest: is_long.then(|| (marker(&provenance.fingerprint, "the rest"), rest)),
+        signed_headers: provenance.signed_headers,
+    })
 }
 
 /// The date comes first, so that a burst writes to a few pages of the store and not all over it.
@@ -100,14 +160,28 @@ fn marker(fingerprint: &Fingerprint, address: &str) -> Marker {
 impl Examined {
     /// Looks for DKIM evidence where there is no other, since it can cost a DNS query.
     pub async fn verify_dkim(&mut self, verifier: &dkim::Verifier) -> Result<(), Refusal> {
-        let about = self.claims.iter_mut().filter_map(|claim| claim.about.as_mut());
-        let unverified: Vec<_> = about.filter(|(_, finding)| finding.evidence == Evidence::Unverified).collect();
+        let unverified = self.claims.iter_mut().filter(|claim| claim.is_unverified());
+        let unverified: Vec<_> = unverified.filter_map(|claim| claim.about.as_mut()).collect();
         let Some(headers) = self.signed_headers.take().filter(|_| !unverified.is_empty()) else { return Ok(()) };
-        let covered = verifier.covered(&headers, self.at).await;
-        let covered = covered.map_err(|_| Refusal::Unavailable("the DKIM key could not be looked up"))?;
-        for (_, finding) in unverified.into_iter().filter(|(address, _)| covered.contains(address)) {
-            finding.evidence = Evidence::Dkim;
+        let wanted: Vec<&Address> = unverified.iter().map(|(address, _)| address).collect();
+        let proof = verifier.prove(&headers, &wanted, self.at).await;
+        let proof = proof.map_err(|_| Refusal::Unavailable("the DKIM key could not be looked up"))?;
+        for (address, finding) in unverified {
+            match (&proof, &mut finding.doubt) {
+                (Ok(proof), _) if proof.address == *address => vouch(finding, proof),
+                (_, Some(Doubt::NoEvidence(_, fault @ None))) => {
+                    *fault = Some(proof.as_ref().err().cloned().unwrap_or(SignatureFault::DkimForAnother));
+                }
+                _ => {}
+            }
         }
         Ok(())
     }
+}
+
+/// A retry tells the application which message to send again, so what identifies that message must be signed.
+fn vouch(finding: &mut Finding, proof: &Proof) {
+    let Original { message_id, subject, sender, .. } = proof.original.clone();
+    finding.original = Original { message_id, subject, sender, ..std::mem::take(&mut finding.original) };
+    (finding.evidence, finding.doubt, finding.outside) = (Evidence::Dkim, None, Some(Outside::First));
 }

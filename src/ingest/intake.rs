@@ -4,40 +4,57 @@ use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
 
 use super::{Examined, Origin, Receipt, commit, examine};
 use crate::arrival::{Envelope, Inbox, Refusal};
 use crate::service::Service;
 use crate::{dkim, store};
 
-const LARGEST_BATCH: usize = 256;
-/// A larger message would keep an async thread from its other sessions for too long.
-const LARGEST_EXAMINED_IN_PLACE: usize = 256 << 10;
+/// A batch is closed once its messages have this many recipients, so that no commit keeps the next waiting long.
+const BATCH_RECIPIENTS: usize = 256;
+/// However it is written, a message of this size is read within milliseconds.
+const LARGEST_SMALL_MESSAGE: usize = 32 << 10;
 const UNAVAILABLE: Refusal = Refusal::Unavailable("the store is unavailable");
+const STOPPING: Refusal = Refusal::Unavailable("the service is stopping");
 
 type Waiting = (Examined, oneshot::Sender<Result<Receipt, Refusal>>);
 
 pub struct Intake {
     service: Arc<Service>,
     verifier: dkim::Verifier,
+    /// Turns at reading, a few for each kind of message, so that none waits behind a slower kind or a stranger's.
+    large_from_inside: Semaphore,
+    small_from_outside: Semaphore,
+    large_from_outside: Semaphore,
     /// Unbounded, since each session waits for its answer before it sends more.
     queue: mpsc::Sender<Waiting>,
+    stop: CancellationToken,
 }
 
 impl Intake {
-    /// The writer ends when this is dropped.
-    pub fn start(service: Arc<Service>) -> anyhow::Result<Self> {
+    /// The writer ends when this is dropped. After `stop`, a message that is still being read is deferred.
+    pub fn start(service: Arc<Service>, stop: CancellationToken) -> anyhow::Result<Self> {
         let (queue, waiting) = mpsc::channel();
-        let intake = Self { verifier: dkim::Verifier::new(&service.config)?, service: service.clone(), queue };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let intake = Self {
+            service: service.clone(),
+            verifier: dkim::Verifier::new(&service.config)?,
+            large_from_inside: Semaphore::new(cores),
+            small_from_outside: Semaphore::new(cores),
+            large_from_outside: Semaphore::new(cores.div_ceil(2)),
+            queue,
+            stop,
+        };
         std::thread::Builder::new().name("writer".into()).spawn(move || write_batches(&service, &waiting))?;
         Ok(intake)
     }
 
     /// Resolves once the message is on disk, or refused.
     pub async fn take(&self, origin: Origin, peer: IpAddr, raw: Vec<u8>) -> Result<Receipt, Refusal> {
-        let answer = self.examine_and_commit(origin, raw).await;
+        let answer = self.examine_and_commit(origin, peer, raw).await;
         match &answer {
             Ok(receipt) => receipt.log(peer),
             Err(refusal) => {
@@ -48,16 +65,32 @@ impl Intake {
         answer
     }
 
-    async fn examine_and_commit(&self, origin: Origin, raw: Vec<u8>) -> Result<Receipt, Refusal> {
-        let is_small = raw.len() <= LARGEST_EXAMINED_IN_PLACE;
-        let service = self.service.clone();
-        let examine = move || examine(&service, &raw, &origin, service.now());
-        let mut message = if is_small { examine() } else { spawn_blocking(examine).await.unwrap_or(Err(UNAVAILABLE)) }?;
-        message.verify_dkim(&self.verifier).await?;
-
+    async fn examine_and_commit(&self, origin: Origin, peer: IpAddr, raw: Vec<u8>) -> Result<Receipt, Refusal> {
+        let message = self.stop.run_until_cancelled(self.examine(origin, peer, raw)).await.ok_or(STOPPING)??;
         let (reply, answer) = oneshot::channel();
         self.queue.send((message, reply)).map_err(|_| UNAVAILABLE)?;
         answer.await.unwrap_or(Err(UNAVAILABLE))
+    }
+
+    /// The threads that serve sessions read only small messages from inside. Any other is read on a thread of its own.
+    async fn examine(&self, origin: Origin, peer: IpAddr, raw: Vec<u8>) -> Result<Examined, Refusal> {
+        let turns = match (self.service.config.trust.is_inside(peer), raw.len() <= LARGEST_SMALL_MESSAGE) {
+            (true, true) => None,
+            (true, false) => Some(&self.large_from_inside),
+            (false, true) => Some(&self.small_from_outside),
+            (false, false) => Some(&self.large_from_outside),
+        };
+        let service = self.service.clone();
+        let examine = move || examine(&service, &raw, &origin, service.now());
+        let mut message = match turns {
+            Some(turns) => {
+                let _turn = turns.acquire().await;
+                spawn_blocking(examine).await.unwrap_or(Err(Refusal::Unavailable("the message could not be read")))
+            }
+            None => examine(),
+        }?;
+        message.verify_dkim(&self.verifier).await?;
+        Ok(message)
     }
 }
 
@@ -70,8 +103,14 @@ impl Inbox for Intake {
 
 fn write_batches(service: &Service, waiting: &mpsc::Receiver<Waiting>) {
     while let Ok(first) = waiting.recv() {
-        let (batch, replies): (Vec<_>, Vec<_>) =
-            std::iter::once(first).chain(waiting.try_iter()).take(LARGEST_BATCH).unzip();
+        let (mut recipients, mut batch) = (first.0.claims.len(), vec![first]);
+        while recipients < BATCH_RECIPIENTS
+            && let Ok(next) = waiting.try_recv()
+        {
+            recipients += next.0.claims.len();
+            batch.push(next);
+        }
+        let (batch, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         // A panic in an engine must cost one batch its 250, and not end the only writer.
         let answers = match catch_unwind(AssertUnwindSafe(|| commit(service, batch))) {
             Ok(Ok(answers)) => answers,

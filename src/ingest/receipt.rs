@@ -7,12 +7,10 @@ use strum::{Display, IntoStaticStr};
 use utoipa::ToSchema;
 
 use crate::address::Address;
+use crate::doubt::Doubt;
 use crate::entry::{Effect, Evidence, Finding};
 use crate::metrics::Counters;
-use crate::report::{Class, Kind, Reason};
-
-pub const HOW_TO_VERIFY: &str = "list your own mail servers in trust.networks, name your signing domain in \
-    trust.dkim_domains, or send with `bouncebox return-path`";
+use crate::report::{Class, Kind, Reason, Verdict};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
@@ -20,8 +18,11 @@ pub struct Receipt {
     /// All of it had been counted before.
     pub duplicate: bool,
     pub recipients: Vec<Settled>,
+    /// The recipients beyond these, which are held together.
+    pub more_held: u64,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Settled {
     pub address: Address,
@@ -30,6 +31,8 @@ pub struct Settled {
     pub rule: String,
     pub evidence: Evidence,
     pub outcome: Outcome,
+    pub held_because: Option<String>,
+    pub to_verify: Option<String>,
 }
 
 /// The most notable effect of a report on an address, least notable first.
@@ -50,7 +53,7 @@ pub enum Outcome {
 }
 
 impl Settled {
-    pub fn new(address: Address, Finding { verdict, evidence, .. }: Finding, effects: &[Effect]) -> Self {
+    pub fn new(address: Address, Finding { verdict, evidence, doubt, .. }: Finding, effects: &[Effect]) -> Self {
         let outcomes = effects.iter().map(|effect| match effect {
             Effect::Held => Outcome::Held,
             Effect::Discarded => Outcome::Discarded,
@@ -61,7 +64,9 @@ impl Settled {
             _ => Outcome::Recorded,
         });
         let outcome = outcomes.max().unwrap_or(Outcome::Duplicate);
-        Self { address, class: verdict.class, reason: verdict.reason, rule: verdict.rule, evidence, outcome }
+        let (Verdict { class, reason, rule, .. }, doubt) = (verdict, doubt.filter(|_| outcome == Outcome::Held));
+        let (held_because, to_verify) = (doubt.as_ref().map(Doubt::to_string), doubt.as_ref().map(Doubt::remedy));
+        Self { address, class, reason, rule, evidence, outcome, held_because, to_verify }
     }
 }
 
@@ -82,12 +87,15 @@ impl Receipt {
         if self.recipients.is_empty() {
             tracing::info!(%peer, kind = %self.kind, outcome = self.outcomes().next(), "mail");
         }
-        for Settled { address, class, reason, rule, evidence, outcome } in &self.recipients {
+        for Settled { address, class, reason, rule, evidence, outcome, held_because, to_verify } in &self.recipients {
             if *outcome == Outcome::Held {
-                tracing::warn!(%peer, %address, %class, %reason, %rule, %outcome, to_verify = HOW_TO_VERIFY, "report");
+                tracing::warn!(%peer, %address, %class, %reason, %rule, %outcome, held_because, to_verify, "report");
             } else {
                 tracing::info!(%peer, %address, %class, %reason, %rule, %evidence, %outcome, "report");
             }
+        }
+        if self.more_held > 0 {
+            tracing::warn!(%peer, count = self.more_held, "more recipients of that report are held");
         }
     }
 }

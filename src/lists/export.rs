@@ -5,6 +5,7 @@
 
 use chrono::SecondsFormat;
 
+use crate::address::is_visible;
 use crate::admin::addresses::{Grounds, Standing};
 use crate::time::Time;
 
@@ -39,22 +40,28 @@ pub fn rows(standings: &[Standing]) -> anyhow::Result<Vec<u8>> {
     for Standing { address, status, reason, grounds, .. } in standings {
         let Grounds { source, since, until, code, diagnostic, rule, remote_server, evidence, note } = grounds;
         let cells: [String; COLUMNS.len()] = [
-            address.to_string(),
+            from_mail(address.to_string()),
             status.to_string(),
             text(reason),
             text(source),
             text(&exactly(since)),
             text(&exactly(until)),
             text(code),
-            text(diagnostic),
+            from_mail(text(diagnostic)),
             text(rule),
-            text(remote_server),
+            from_mail(text(remote_server)),
             text(evidence),
             text(note),
         ];
         writer.write_record(cells.map(guarded))?;
     }
     Ok(writer.into_inner()?)
+}
+
+/// Marks each invisible character. Leaving it out could turn one address into another.
+fn from_mail(text: String) -> String {
+    let is_hidden = |c: char| !is_visible(c) && !c.is_ascii_whitespace();
+    if text.contains(is_hidden) { text.replace(is_hidden, "\u{fffd}") } else { text }
 }
 
 /// Of the `rest` of a cell from its start or from a break. Text that starts with a guard of its own gets one too, or

@@ -3,13 +3,15 @@
 //! Recipients come from the strongest source that names any. Failing all, the returned message's only addressee is
 //! offered as a guess.
 
+use std::collections::{HashMap, HashSet};
+
 use super::cues::Cue;
-use super::feedback::named_in;
 use super::mentions::{Failed, Parties, failed_recipients};
+use super::quotation::named_in_own_words;
 use super::text::clip;
 use super::{Action, Delivery, LONGEST_PASSAGE, Message};
 use crate::address::Address;
-use crate::report::{FoundIn, Limit};
+use crate::report::{FoundIn, Limit, NamedBy};
 
 /// Completes what the status fields gave, which may be nothing. Returns at least one delivery.
 pub fn deliveries(message: &Message, mut from_fields: Vec<Delivery>) -> Result<Vec<Delivery>, Limit> {
@@ -23,11 +25,13 @@ pub fn deliveries(message: &Message, mut from_fields: Vec<Delivery>) -> Result<V
         if named.is_empty() {
             vec![Delivery {
                 recipient: only_addressee(message).or_else(|| screen_name(message)).or_else(|| author(message)),
+                named_by: NamedBy::Anyone,
                 ..fields
             }]
         } else {
-            let about = |(failed, found_in): (Failed, _)| Delivery {
+            let about = |(failed, found_in, named_by): (Failed, _, _)| Delivery {
                 recipient: Some((failed.address, found_in)),
+                named_by,
                 forwarded_to: failed.forwarded_to,
                 ..fields.clone()
             };
@@ -40,31 +44,52 @@ pub fn deliveries(message: &Message, mut from_fields: Vec<Delivery>) -> Result<V
     Ok(deliveries)
 }
 
-fn named_elsewhere(message: &Message) -> Result<Vec<(Failed, FoundIn)>, Limit> {
+fn named_elsewhere(message: &Message) -> Result<Vec<(Failed, FoundIn, NamedBy)>, Limit> {
     let mut senders = message.headers.addresses("To");
     if message.looks_like_notice() {
         senders.extend(message.headers.addresses("From"));
     }
-    senders.extend(named_in(message.returned, "Return-Path").into_iter().chain(message.original_sender.clone()));
+    senders.extend(["Return-Path", "From"].iter().flat_map(|name| message.returned.addresses(name)));
     let message_id = message.returned.id("Message-ID");
-    let parties = Parties { senders: &senders, addressees: &message.addressees, message_id: message_id.as_deref() };
-    let mut in_text = failed_recipients(&message.notice, &parties)?;
-    let in_header = named_in(message.headers, "X-Failed-Recipients");
+    let parties = Parties {
+        senders: senders.iter().collect(),
+        addressees: message.addressees.iter().collect(),
+        message_id: message_id.as_deref(),
+    };
+    let in_text = failed_recipients(&message.notice, &parties)?;
+    let in_header = message.headers.addresses("X-Failed-Recipients");
     if in_header.is_empty() {
-        // An address that merely occurs is a worse guess than the one that the message was sent to.
-        in_text.retain(|failed| !failed.is_guess || message.addressees.len() != 1);
-        let with_source = |failed: Failed| {
-            let found_in = if failed.is_guess { FoundIn::Guess } else { FoundIn::Text };
-            (failed, found_in)
-        };
-        return Ok(in_text.into_iter().map(with_source).collect());
+        return Ok(named_in_text(message, in_text));
     }
-    let with_origin = |address: Address| {
-        let forwarder = in_text.iter().position(|failed| failed.forwarded_to.as_ref() == Some(&address));
-        let failed = forwarder.map(|index| in_text.swap_remove(index));
-        (failed.unwrap_or(Failed { address, forwarded_to: None, is_guess: false }), FoundIn::Header)
+    let mut forwarders: HashMap<Address, Failed> =
+        in_text.into_iter().rev().filter_map(|failed| Some((failed.forwarded_to.clone()?, failed))).collect();
+    let with_origin = |address: Address| match forwarders.remove(&address) {
+        Some(forwarder) => (forwarder, FoundIn::Header, NamedBy::Sender),
+        None => (Failed { address, forwarded_to: None, is_guess: false }, FoundIn::Header, NamedBy::Server),
     };
     Ok(in_header.into_iter().map(with_origin).collect())
+}
+
+fn named_in_text(message: &Message, mut all: Vec<Failed>) -> Vec<(Failed, FoundIn, NamedBy)> {
+    // An address that merely occurs is a worse guess than the one that the message was sent to.
+    all.retain(|failed| !failed.is_guess || message.addressees.len() != 1);
+    fn tried(failed: &Failed) -> &Address {
+        failed.forwarded_to.as_ref().unwrap_or(&failed.address)
+    }
+    // A server that has fields for the purpose names its recipients there. And any notice may quote the sender's subject.
+    let has_fields = !message.parts.delivery_status.is_empty()
+        || message.parts.is_report
+        || message.headers.has("X-Failed-Recipients");
+    let subject = message.returned.text("Subject").unwrap_or_default().to_lowercase();
+    let candidates: HashSet<_> = all.iter().map(tried).filter(|address| !subject.contains(address.as_str())).collect();
+    let in_own_words = if has_fields { HashSet::new() } else { named_in_own_words(&message.notice, &candidates) };
+    let with_source = |failed: Failed| match failed {
+        Failed { is_guess: true, .. } => (failed, FoundIn::Guess, NamedBy::Anyone),
+        _ if !in_own_words.contains(tried(&failed)) => (failed, FoundIn::Text, NamedBy::Anyone),
+        Failed { forwarded_to: Some(_), .. } => (failed, FoundIn::Text, NamedBy::Sender),
+        _ => (failed, FoundIn::Text, NamedBy::Server),
+    };
+    all.into_iter().map(with_source).collect()
 }
 
 /// The returned message's only addressee: a guess, unless the notice names its local part.

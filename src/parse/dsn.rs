@@ -3,9 +3,10 @@
 //! A field that is missing, doubled or malformed costs only itself.
 
 use super::addresses::{self, without_type};
-use super::headers::field_name;
+use super::fields::fields;
 use super::{Action, Delivery, text};
-use crate::report::{FoundIn, Limit};
+use crate::address::Address;
+use crate::report::{FoundIn, Limit, NamedBy};
 use crate::status::Status;
 
 #[derive(Debug, Default)]
@@ -38,55 +39,39 @@ const FIELDS: [(&str, Field); 7] = [
 
 /// The fields about one recipient.
 #[derive(Default)]
-struct Group<'a>([Option<&'a str>; FIELDS.len()]);
+struct Group<'a> {
+    values: [Option<&'a str>; FIELDS.len()],
+    /// A field that names the recipient may be part of a remote server's reply.
+    may_be_quoted: bool,
+}
 
-/// Each field of `text` as its name, its value and whether a blank line precedes it. Folds may lack their indent.
-pub fn fields(text: &str) -> impl Iterator<Item = (&str, &str, bool)> {
-    let (mut lines, mut offset) = (text.split_inclusive('\n').peekable(), 0);
-    let opens_field = |line: &str| field_name(line.as_bytes()).is_some_and(|(name, _)| name[0].is_ascii_alphabetic());
-    let is_indented_field = |line: &str| {
-        field_name(line.trim_start().as_bytes())
-            .is_some_and(|(name, _)| FIELDS.iter().any(|(known, _)| name.eq_ignore_ascii_case(known.as_bytes())))
-    };
-    std::iter::from_fn(move || {
-        let mut after_blank = false;
-        loop {
-            let line = lines.next()?;
-            let start = offset + line.len() - line.trim_start().len();
-            offset += line.len();
-            let Some((name, value)) = field_name(line.trim_start().as_bytes()) else {
-                after_blank |= line.trim().is_empty();
-                continue;
-            };
-            let continues = |next: &&str| !(next.trim().is_empty() || opens_field(next) || is_indented_field(next));
-            while let Some(fold) = lines.next_if(continues) {
-                offset += fold.len();
-            }
-            return Some((&text[start..start + name.len()], text[start + value..offset].trim(), after_blank));
-        }
-    })
+/// Whether a notice has status fields of its own, and not only in a reply that it quotes.
+pub fn is_pasted_in(notice: &str) -> bool {
+    fields(notice).any(|field| !field.may_be_quoted && (field.is("Final-Recipient") || field.is("Original-Recipient")))
 }
 
 pub fn read(text: &str) -> Result<DeliveryStatus, Limit> {
     let mut report = DeliveryStatus::default();
     let mut groups: Vec<Group> = Vec::new();
     let mut fields = fields(text).peekable();
-    while let Some((name, value, after_blank)) = fields.next() {
-        if name.eq_ignore_ascii_case("Reporting-MTA") && report.reporting_server.is_none() {
-            report.reporting_server = server_name(value);
-        } else if name.eq_ignore_ascii_case("Original-Envelope-Id") {
-            report.envelope_id = text::field(value);
+    while let Some(found) = fields.next() {
+        if found.is("Reporting-MTA") && report.reporting_server.is_none() {
+            report.reporting_server = server_name(found.value);
+        } else if found.is("Original-Envelope-Id") && !found.may_be_quoted {
+            report.envelope_id = text::field(found.value);
         }
-        let Some(&(_, field)) = FIELDS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known)) else { continue };
-        let before_final = fields.peek().is_some_and(|(name, ..)| name.eq_ignore_ascii_case("Final-Recipient"));
-        if groups.last().is_none_or(|group| group.is_over(field, after_blank, before_final)) {
+        let Some(&(_, field)) = FIELDS.iter().find(|(name, _)| found.is(name)) else { continue };
+        let before_final = fields.peek().is_some_and(|next| next.is("Final-Recipient"));
+        if groups.last().is_none_or(|group| group.is_over(field, found.is_after_blank, before_final)) {
             groups.push(Group::default());
         }
         if groups.len() > Limit::Recipients.most() {
             return Err(Limit::Recipients);
         }
         if let Some(group) = groups.last_mut() {
-            group.0[field as usize].get_or_insert(value);
+            group.values[field as usize].get_or_insert(found.value);
+            group.may_be_quoted |=
+                found.may_be_quoted && matches!(field, Field::FinalRecipient | Field::OriginalRecipient);
         }
     }
     // A name with nothing after it may have been cut short, and be somebody else's.
@@ -97,7 +82,7 @@ pub fn read(text: &str) -> Result<DeliveryStatus, Limit> {
 
 impl Group<'_> {
     fn get(&self, field: Field) -> Option<&str> {
-        self.0[field as usize]
+        self.values[field as usize]
     }
 
     fn names_recipient(&self) -> bool {
@@ -121,20 +106,27 @@ impl Group<'_> {
     }
 
     fn delivery(&self) -> Delivery {
-        let last = self.get(Field::FinalRecipient).and_then(addresses::in_field);
-        let original = self.get(Field::OriginalRecipient).and_then(addresses::in_field);
-        let is_still_encoded = |original: &str| {
-            last.as_ref().is_some_and(|last| original.replace("+2b", "+").replace("+3d", "=") == last.as_str())
+        let (last, last_named_by) = self.get(Field::FinalRecipient).and_then(addresses::in_field).unzip();
+        let original = self.get(Field::OriginalRecipient).and_then(|value| {
+            // An xtext (RFC 3461 §4) may have been copied undecoded.
+            let decoded = (!value.contains('@')).then(|| value.replace("+40", "@").replace("+2B", "+"));
+            addresses::in_field(decoded.as_deref().unwrap_or(value))
+        });
+        let is_last = |original: &Address| {
+            let decoded = || original.as_str().replace("+2b", "+").replace("+3d", "=");
+            last.as_ref().is_some_and(|last| last == original || last.as_str() == decoded())
         };
-        let (address, found_in, forwarded_to) = match original {
-            Some(original) if is_still_encoded(original.as_str()) => (last, FoundIn::OriginalRecipient, None),
-            Some(original) => (Some(original), FoundIn::OriginalRecipient, last),
-            None => (last, FoundIn::FinalRecipient, None),
+        let (address, found_in, named_by, forwarded_to) = match original {
+            Some((original, _)) if is_last(&original) => (last, FoundIn::OriginalRecipient, last_named_by, None),
+            // The server only repeats the sender's `ORCPT`.
+            Some((original, by)) => (Some(original), FoundIn::OriginalRecipient, Some(by.max(NamedBy::Sender)), last),
+            None => (last, FoundIn::FinalRecipient, last_named_by, None),
         };
         let status = self.get(Field::Status).and_then(|value| Status::all_in(value).next());
         let diagnostic = self.get(Field::Diagnostic).map(without_type).unwrap_or_default();
         Delivery {
             recipient: address.map(|address| (address, found_in)),
+            named_by: named_by.filter(|_| !self.may_be_quoted).unwrap_or(NamedBy::Anyone),
             forwarded_to,
             action: self.action(status),
             status,

@@ -2,32 +2,41 @@
 //!
 //! A recipient that the provider redacted is not reported, though a return path may still identify it.
 
-use super::addresses::{find_all, in_field};
+use super::addresses::in_field;
 use super::cues::Cue;
-use super::headers::Headers;
-use super::{Action, Delivery, Message, dsn, text};
+use super::fields::fields;
+use super::{Action, Delivery, Message, text};
 use crate::address::Address;
-use crate::report::{FoundIn, Kind, Reason};
+use crate::report::{FoundIn, Kind, Limit, NamedBy, Reason};
+
+pub const APPLE_UNSUBSCRIBE: &str = "X-Apple-Unsubscribe";
 
 /// The kind of report and its complaints, unless the message is no feedback at all.
 pub fn read(message: &Message) -> Option<(Kind, Vec<Delivery>)> {
     if !message.parts.feedback.is_empty() {
         return Some(read_fields(&message.parts.feedback, message));
     }
-    let hotmail = named_in(message.returned, "X-HmXmrOriginalRecipient");
     // Hotmail leaves this header on mail that its users forward or that bounces.
-    if !hotmail.is_empty() && message.subject_cues.has(Cue::Complaint) {
-        return Some((Kind::Feedback, complaints(hotmail, Reason::Abuse, "complaint")));
+    if message.subject_cues.has(Cue::Complaint) && message.parts.delivery_status.is_empty() {
+        let recipients = hotmail_recipients(message);
+        if !recipients.is_empty() {
+            return Some((Kind::Feedback, complaints(recipients, Reason::Abuse, "complaint")));
+        }
     }
-    message
-        .headers
-        .has("X-Apple-Unsubscribe")
-        .then(|| (Kind::Feedback, complaints(message.headers.addresses("From"), Reason::OptOut, "unsubscribe request")))
+    message.headers.has(APPLE_UNSUBSCRIBE).then(|| {
+        let authors = message.headers.addresses("From").into_iter().map(|address| (address, NamedBy::Server));
+        (Kind::Feedback, complaints(authors.collect(), Reason::OptOut, "unsubscribe request"))
+    })
 }
 
-fn read_fields(fields: &str, message: &Message) -> (Kind, Vec<Delivery>) {
+fn hotmail_recipients(message: &Message) -> Vec<(Address, NamedBy)> {
+    let recipients = message.returned.addresses("X-HmXmrOriginalRecipient");
+    recipients.into_iter().map(|address| (address, NamedBy::Sender)).collect()
+}
+
+fn read_fields(part: &str, message: &Message) -> (Kind, Vec<Delivery>) {
     let values = |wanted: &'static [&str]| {
-        dsn::fields(fields).filter(move |(name, ..)| text::is_one_of(name, wanted)).map(|(_, value, _)| value)
+        fields(part).filter(move |field| text::is_one_of(field.name, wanted)).map(|field| field.value)
     };
     let feedback_type = values(&["Feedback-Type"]).next().and_then(text::field).unwrap_or_default().to_lowercase();
     // Some DMARC failure reports call themselves abuse.
@@ -41,25 +50,22 @@ fn read_fields(fields: &str, message: &Message) -> (Kind, Vec<Delivery>) {
         "abuse" | "fraud" | "virus" | "other" => Reason::Abuse,
         _ => return (Kind::Feedback, Vec::new()),
     };
-    let mut recipients: Vec<_> = values(&["Original-Rcpt-To", "Removal-Recipient"]).filter_map(in_field).collect();
+    let mut recipients: Vec<_> = values(&["Original-Rcpt-To", "Removal-Recipient"])
+        .filter_map(in_field)
+        .take(Limit::Recipients.most() + 1)
+        .collect();
     if recipients.is_empty() {
-        recipients = named_in(message.returned, "X-HmXmrOriginalRecipient");
+        recipients = hotmail_recipients(message);
     }
     // The provider encloses the copy that was complained of, so its only addressee is the complainant.
     if let ([], [only]) = (recipients.as_slice(), message.addressees.as_slice())
         && !message.returned.addresses("From").contains(only)
-        && !named_in(message.returned, "List-Post").contains(only)
+        && !message.returned.addresses("List-Post").contains(only)
     {
-        recipients.push(only.clone());
+        recipients.push((only.clone(), NamedBy::Sender));
     }
-    recipients.retain(|address| !is_redacted(address));
+    recipients.retain(|(address, _)| !is_redacted(address));
     (Kind::Feedback, complaints(recipients, reason, &format!("Feedback-Type: {feedback_type}")))
-}
-
-pub fn named_in(headers: &Headers, name: &str) -> Vec<Address> {
-    let values = headers.all(name).map(String::from_utf8_lossy);
-    let named = values.flat_map(|value| find_all(&value).map(|(_, address)| address).collect::<Vec<_>>());
-    named.take(crate::report::Limit::Recipients.most() + 1).collect()
 }
 
 /// RFC 6590 replaces the local part with a hash; providers also use a word or a row of one character.
@@ -71,12 +77,13 @@ fn is_redacted(address: &Address) -> bool {
         || local_part.ends_with('=')
 }
 
-fn complaints(recipients: Vec<Address>, reason: Reason, diagnostic: &str) -> Vec<Delivery> {
+fn complaints(recipients: Vec<(Address, NamedBy)>, reason: Reason, diagnostic: &str) -> Vec<Delivery> {
     let complaint =
         Delivery { action: Some(Action::Complained(reason)), diagnostic: diagnostic.to_owned(), ..Delivery::default() };
     if recipients.is_empty() {
         return vec![complaint];
     }
-    let about = |address| Delivery { recipient: Some((address, FoundIn::Header)), ..complaint.clone() };
+    let about =
+        |(address, named_by)| Delivery { recipient: Some((address, FoundIn::Header)), named_by, ..complaint.clone() };
     recipients.into_iter().map(about).collect()
 }

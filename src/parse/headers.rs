@@ -5,6 +5,7 @@
 use mail_parser::parsers::MessageStream;
 use mail_parser::{ContentType, DateTime};
 
+use super::addresses::mailboxes;
 use super::text::{self, LONGEST_FIELD, lines};
 use crate::address::Address;
 use crate::report::Limit;
@@ -35,6 +36,7 @@ impl<'a> Headers<'a> {
     pub fn split(raw: &'a [u8]) -> (Self, &'a [u8]) {
         let mut fields: Vec<(&[u8], &[u8])> = Vec::with_capacity(16);
         let (mut end, mut value_start, mut count) = (0, 0, 0);
+        let mut last_line: &[u8] = b"";
         let mut rest = lines(raw);
         while let Some(line) = rest.next() {
             if line.iter().all(|byte| b"\r\n".contains(byte)) {
@@ -43,12 +45,12 @@ impl<'a> Headers<'a> {
             if let Some((name, offset)) = field_name(line) {
                 (value_start, count) = (end + offset, count + 1);
                 fields.extend((count <= MOST_FIELDS).then_some((name, &line[offset..])));
-            } else if count == 0 || !(b" \t".contains(&line[0]) || is_stray(&raw[..end], rest.clone())) {
+            } else if count == 0 || !(b" \t".contains(&line[0]) || is_stray(last_line, rest.clone())) {
                 break;
             } else if let Some((_, value)) = fields.get_mut(count - 1) {
                 *value = &raw[value_start..end + line.len()];
             }
-            end += line.len();
+            (end, last_line) = (end + line.len(), line);
         }
         (Self { block: &raw[..end], fields }, &raw[end..])
     }
@@ -90,15 +92,12 @@ impl<'a> Headers<'a> {
         Some(text::one_line(inside, LONGEST_MESSAGE_ID)).filter(|id| !id.is_empty())
     }
 
-    /// The well-formed addresses in every field of this name.
+    /// The well-formed addresses in every field of this name. It stops one past the limit on recipients.
     pub fn addresses(&self, name: &str) -> Vec<Address> {
         let mut addresses = Vec::new();
-        for value in self.all(name).take(MOST_ADDRESS_FIELDS) {
-            let room = Limit::Recipients.most().saturating_sub(addresses.len());
-            let value = terminated(value);
-            if let Some(list) = MessageStream::new(&value).parse_address().as_address() {
-                addresses.extend(list.iter().filter_map(|entry| entry.address()?.parse().ok()).take(room));
-            }
+        for value in self.all(name).take(MOST_ADDRESS_FIELDS).map(String::from_utf8_lossy) {
+            let room = Limit::Recipients.most() + 1 - addresses.len();
+            addresses.extend(mailboxes(&value).into_iter().filter_map(|mailbox| mailbox.parse().ok()).take(room));
         }
         addresses
     }
@@ -121,9 +120,9 @@ impl<'a> Headers<'a> {
 }
 
 /// Whether a line that is no field still belongs to the block: a list goes on, or more fields follow at once.
-fn is_stray<'a>(before: &[u8], after: impl Iterator<Item = &'a [u8]>) -> bool {
+fn is_stray<'a>(line_before: &[u8], after: impl Iterator<Item = &'a [u8]>) -> bool {
     let mut nearby = after.take(3).take_while(|line| !line.trim_ascii().is_empty());
-    before.trim_ascii_end().ends_with(b";") || nearby.any(|line| field_name(line).is_some())
+    line_before.trim_ascii_end().ends_with(b";") || nearby.any(|line| field_name(line).is_some())
 }
 
 /// mail-parser reads a value up to its line end.

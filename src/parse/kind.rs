@@ -3,9 +3,15 @@
 //! One sign is never enough: people forward bounces, ask about them, and sign as postmaster.
 
 use super::Message;
+use super::addresses::mailboxes;
 use super::cues::Cue;
+use super::feedback::APPLE_UNSUBSCRIBE;
+use super::text::is_one_of;
 use crate::report::Kind;
 use crate::status::refusal_codes;
+
+const DAEMONS: &[&str] = &["mailer-daemon", "mailer_daemon", "mailerdaemon", "mail-daemon", "mdaemon"];
+const AMAZON_SNS: &str = "no-reply@sns.";
 
 impl Message<'_> {
     /// Whether the sender or the subject is a mail system's, and no person passed the message on.
@@ -13,6 +19,18 @@ impl Message<'_> {
         let subject = self.subject_cues;
         let is_titled_so = [Cue::Bounce, Cue::Delay, Cue::Success].into_iter().any(|cue| subject.has(cue));
         !subject.has(Cue::Forwarded) && ((is_titled_so && !subject.has(Cue::Reply)) || self.is_from_mail_system())
+    }
+
+    /// Whether the message has a mark that only a mail system gives it. The subject and the text are no such mark, since
+    /// an automatic reply repeats them. Nor is `postmaster`, whose mail often goes to a ticket system.
+    pub fn is_marked_as_report(&self) -> bool {
+        let from = String::from_utf8_lossy(self.headers.raw("From").unwrap_or_default());
+        let author = mailboxes(&from).pop().unwrap_or_default();
+        self.parts.is_report
+            || ["X-Failed-Recipients", APPLE_UNSUBSCRIBE].iter().any(|name| self.headers.has(name))
+            || from.ends_with("<>")
+            || is_one_of(author.split('@').next().unwrap_or_default(), DAEMONS)
+            || author.starts_with(AMAZON_SNS)
     }
 
     pub fn is_text_bounce(&self) -> bool {

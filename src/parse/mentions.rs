@@ -7,6 +7,8 @@ use std::collections::HashSet;
 
 use super::addresses::find_all;
 use super::cues::{Cue, Cues, Place};
+use super::fields::indent;
+use super::quotation::{Entries, is_only_marks};
 use super::text::{clip, is_one_of};
 use super::words::{Word, words};
 use crate::address::Address;
@@ -55,37 +57,52 @@ pub struct Failed {
 /// The addresses known from headers.
 pub struct Parties<'a> {
     /// Whoever sent the returned message or the report.
-    pub senders: &'a [Address],
+    pub senders: HashSet<&'a Address>,
     /// The returned message's `To` and `Cc`.
-    pub addressees: &'a [Address],
+    pub addressees: HashSet<&'a Address>,
     pub message_id: Option<&'a str>,
 }
 
 pub fn failed_recipients(notice: &str, parties: &Parties) -> Result<Vec<Failed>, Limit> {
     let mut mentions: Vec<(Rank, Failed)> = Vec::new();
-    let mut entry = Entry::default();
-    let mut offset = 0;
+    let (mut entry, mut entries) = (Entry::default(), Entries::default());
+    let (mut offset, mut last_mention_end) = (0, 0);
     for line in notice.split_inclusive('\n') {
-        entry.advance(line);
-        for (range, address) in find_all(line) {
+        let (margin, is_explanation) = (indent(line), entries.is_explanation(line));
+        entry.advance(line, margin);
+        for (range, address) in find_all(line.trim_end()) {
+            let since_last = &notice[last_mention_end..offset + range.start];
+            // Further on, words such as "expanded from" may be the remote server's.
+            let follows_target =
+                since_last.len() < INTRODUCTION / 2 && !since_last.contains(|c: char| c.is_ascii_digit() || c == ':');
+            let may_be_origin = follows_target || !(entry.has_address || is_explanation);
+            if is_explanation && !may_be_origin {
+                continue;
+            }
             let cues = introduction(&notice[..offset + range.start]);
             let mention = Mention { address, before: &line[..range.start], after: &line[range.end..], cues };
             if cues.has(Cue::Origin) {
+                if !may_be_origin || entry.quotes_reply {
+                    continue;
+                }
                 let target = mentions
                     .pop_if(|_| entry.has_address)
                     .map(|(_, target)| target.forwarded_to.unwrap_or(target.address));
                 mentions
                     .push((Rank::Named, Failed { address: mention.address, forwarded_to: target, is_guess: false }));
                 entry.has_address = true;
-            } else if let Some(rank) = mention.rank(&entry, parties) {
+            } else if let Some(rank) = mention.rank(&entry, parties).filter(|_| !is_explanation) {
                 if rank == Rank::Named {
-                    entry.open(line);
+                    entry.open(margin);
                 }
                 mentions.push((
                     rank,
                     Failed { address: mention.address, forwarded_to: None, is_guess: rank == Rank::Incidental },
                 ));
+            } else {
+                continue;
             }
+            last_mention_end = offset + range.end;
         }
         entry.quotes_reply |= entry.has_address && refusal_codes(line).next().is_some();
         offset += line.len();
@@ -114,7 +131,7 @@ impl Mention<'_> {
     /// None for an address that is certainly not a further recipient.
     fn rank(&self, entry: &Entry, parties: &Parties) -> Option<Rank> {
         let Self { address, before, after, cues } = self;
-        let opens_line = before.len() < INTRODUCTION && opens_line(before);
+        let opens_line = before.len() < INTRODUCTION && is_only_marks(before);
         let is_addressee = parties.addressees.contains(address);
         let is_message_id = parties.message_id.is_some_and(|id| id.eq_ignore_ascii_case(address.as_str()));
         let is_insider = parties.senders.contains(address) || is_one_of(address.local_part(), ROLE_ACCOUNTS);
@@ -163,16 +180,6 @@ fn best_ranked(mentions: Vec<(Rank, Failed)>) -> Result<Vec<Failed>, Limit> {
     }
 }
 
-/// Whether only a bullet, a number or an opening bracket stands before the address.
-fn opens_line(before: &str) -> bool {
-    let is_transcript = before.contains("<<<");
-    let marks = before.trim_matches(|c: char| !c.is_alphanumeric());
-    !is_transcript
-        && (marks.is_empty()
-            || (marks.len() < 3 && marks.bytes().all(|byte| byte.is_ascii_digit()))
-            || is_one_of(marks, &["smtp", "rfc822"]))
-}
-
 /// The paragraph about one recipient. Its wrapped lines can begin with any address, and name no further recipient.
 #[derive(Default)]
 struct Entry {
@@ -186,20 +193,16 @@ struct Entry {
 }
 
 impl Entry {
-    fn advance(&mut self, line: &str) {
+    fn advance(&mut self, line: &str, margin: usize) {
         if line.trim().is_empty() {
             *self = Self::default();
         }
         self.lines += 1;
         self.is_list = self.has_address && self.lines == 1;
-        self.is_continued = self.indent.is_some_and(|outer| indent(line) > outer);
+        self.is_continued = self.indent.is_some_and(|outer| margin > outer);
     }
 
-    fn open(&mut self, line: &str) {
-        *self = Self { indent: Some(indent(line)), has_address: true, ..Self::default() };
+    fn open(&mut self, margin: usize) {
+        *self = Self { indent: Some(margin), has_address: true, ..Self::default() };
     }
-}
-
-fn indent(line: &str) -> usize {
-    line.len() - line.trim_start().len()
 }

@@ -27,8 +27,13 @@ pub struct Parts<'a> {
     pub disposition: String,
     /// The first enclosed message, or its headers.
     pub returned: Option<Cow<'a, [u8]>>,
+    /// The message as a whole is a `multipart/report` (RFC 6522).
+    pub is_report: bool,
+    /// A status or feedback part stands where the returned message could have supplied it.
+    pub may_be_quoted: bool,
     /// Decoded only if there is no plain text.
     html: Option<Encoded<'a>>,
+    has_words: bool,
     count: usize,
 }
 
@@ -74,6 +79,7 @@ impl<'a> Parts<'a> {
         let main_type = content_type.map_or("text", ContentType::ctype);
         let subtype = content_type.and_then(ContentType::subtype).unwrap_or("plain");
         let charset = content_type.and_then(|found| found.attribute("charset"));
+        self.is_report |= depth == 0 && (main_type, subtype) == ("multipart", "report");
         if main_type == "multipart"
             && let Some(boundary) = boundary(content_type.and_then(|found| found.attribute("boundary")), body)
         {
@@ -85,7 +91,16 @@ impl<'a> Parts<'a> {
             charset: charset.map(str::to_owned),
         };
         let is_notice = may_be_notice && (self.returned.is_none() || self.notice.is_empty());
-        match (main_type, subtype.trim_start_matches("global-")) {
+        let subtype = subtype.trim_start_matches("global-");
+        if matches!(subtype, "delivery-status" | "feedback-report" | "disposition-notification")
+            && (self.returned.is_some() || !may_be_notice)
+        {
+            if [&self.delivery_status, &self.feedback, &self.disposition].iter().any(|fields| !fields.is_empty()) {
+                return Ok(());
+            }
+            self.may_be_quoted = true;
+        }
+        match (main_type, subtype) {
             (_, "delivery-status") => content.append_to(&mut self.delivery_status),
             (_, "feedback-report") => content.append_to(&mut self.feedback),
             (_, "disposition-notification") => content.append_to(&mut self.disposition),
@@ -101,7 +116,11 @@ impl<'a> Parts<'a> {
                 let is_message = self.returned.is_none() && Headers::split_message(body).0.has("From");
                 self.returned = self.returned.take().or_else(|| is_message.then(|| content.bytes()));
             }
-            ("text" | "multipart", _) if is_notice => content.append_to(&mut self.notice),
+            ("text" | "multipart", _) if is_notice => {
+                let start = self.notice.len();
+                content.append_to(&mut self.notice);
+                self.has_words |= !self.notice[start..].trim().is_empty();
+            }
             _ => {}
         }
         Ok(())
@@ -115,7 +134,7 @@ impl<'a> Parts<'a> {
         may_be_notice: bool,
     ) -> Result<(), Limit> {
         // A multipart that follows the notice is the returned message, stripped of its headers.
-        let may_be_notice = may_be_notice && self.notice.trim().is_empty();
+        let may_be_notice = may_be_notice && !self.has_words && self.delivery_status.is_empty();
         if depth > Limit::Nesting.most() {
             return Err(Limit::Nesting);
         }
@@ -153,7 +172,9 @@ fn delimiters<'a>(body: &'a [u8], boundary: &[u8]) -> impl Iterator<Item = (usiz
     let dashed = [b"--", boundary].concat();
     let length = dashed.len();
     memmem::find_iter(body, &dashed).into_owned().filter_map(move |start| {
-        if start > 0 && !b"\n ".contains(&body[start - 1]) {
+        // One server indents it, but so does every server that folds a reply: only the former leaves a line empty.
+        let before = &body[..start];
+        if start > 0 && ![&b"\n"[..], b"\n\n ", b"\n\r\n "].iter().any(|opening| before.ends_with(opening)) {
             return None;
         }
         let after = &body[start + length..];

@@ -3,11 +3,12 @@
 //! One pipeline serves every mail server. It does no I/O and judges no cause, and any input gives a result, in time
 //! proportional to its length. Only a [`Limit`] stops it.
 
-mod addresses;
+pub mod addresses;
 mod bounce;
 pub mod cues;
 mod dsn;
 mod feedback;
+mod fields;
 mod headers;
 mod kind;
 mod mentions;
@@ -15,6 +16,7 @@ mod mime;
 mod passages;
 pub mod phrases;
 mod provenance;
+mod quotation;
 pub mod reply;
 mod returned;
 mod ses;
@@ -28,7 +30,7 @@ use self::cues::{Cue, Cues, Place};
 use self::headers::Headers;
 use self::mime::Parts;
 use crate::address::Address;
-use crate::report::{FoundIn, Kind, Limit, Reason, Report};
+use crate::report::{FoundIn, Kind, Limit, NamedBy, Original, Reason, Report};
 use crate::status::Status;
 
 /// No more is read of the words about one recipient.
@@ -48,6 +50,7 @@ pub enum Action {
 #[derive(Debug, Clone, Default)]
 pub struct Delivery {
     pub recipient: Option<(Address, FoundIn)>,
+    pub named_by: NamedBy,
     pub forwarded_to: Option<Address>,
     pub action: Option<Action>,
     /// The `Status` field, which is the reporting server's opinion.
@@ -95,7 +98,6 @@ struct Message<'a> {
     subject: String,
     subject_cues: Cues,
     notice_cues: OnceCell<Cues>,
-    original_sender: Option<Address>,
     addressees: Vec<Address>,
 }
 
@@ -113,14 +115,17 @@ pub fn parse(raw: &[u8], wanted_headers: &[String]) -> Parsed {
     parsed
 }
 
-/// Old Macs end lines with CR alone.
+/// What a block of headers says of its message.
+pub fn original_in(headers: &[u8]) -> Original {
+    provenance::original(&Headers::split(headers).0, &[])
+}
+
+/// Old Macs end lines with CR alone. In any other message a lone CR is text, which a stranger may have put there.
 fn with_line_feeds(raw: &[u8]) -> Cow<'_, [u8]> {
-    match memchr::memchr2(b'\r', b'\n', raw).map(|end| &raw[end..]) {
-        Some([b'\r', rest @ ..]) if !rest.starts_with(b"\n") && !rest.starts_with(b"\r\n") => {
-            raw.iter().map(|&byte| if byte == b'\r' { b'\n' } else { byte }).collect()
-        }
-        _ => Cow::Borrowed(raw),
+    if memchr::memchr(b'\n', raw.trim_ascii_end()).is_some() {
+        return Cow::Borrowed(raw);
     }
+    raw.iter().map(|&byte| if byte == b'\r' { b'\n' } else { byte }).collect()
 }
 
 fn read_message(
@@ -139,9 +144,17 @@ fn read_message(
     let quoted = if inline_headers.is_empty() { &split.summary } else { &inline_headers };
     let (returned, _) = Headers::split_message(parts.returned.as_deref().unwrap_or(quoted.as_bytes()));
     let message = Message::new(headers, &parts, &returned, split.notice);
-    parsed.report.original = provenance::original(&message, wanted_headers);
+    let original = provenance::original(&returned, wanted_headers);
+    parsed.report.original =
+        Original { message_id: original.message_id.or_else(|| headers.id("In-Reply-To")), ..original };
     parsed.ending = if split.returned.is_empty() { message.ending(body) } else { Ending::Whole };
     read_deliveries(&message, parsed)?;
+    parsed.report.provenance.may_be_echo |= !message.is_marked_as_report();
+    if parts.may_be_quoted {
+        parsed.deliveries.iter_mut().for_each(|delivery| delivery.named_by = NamedBy::Anyone);
+    }
+    let is_returned_genuine =
+        !parts.may_be_quoted && (parts.returned.is_some() || !(inline_headers.is_empty() || split.may_be_quoted));
     if parsed.deliveries.len() > Limit::Recipients.most() {
         return Err(Limit::Recipients);
     }
@@ -155,6 +168,9 @@ fn read_message(
             Headers::split_message(parts.returned.as_deref().unwrap_or(split.returned.as_bytes()));
         if is_from_mail_system(&inner_headers) || (is_bare_wrapper && !inner_headers.has("Subject")) {
             let mut inner = Parsed { report: parsed.report.clone(), ..Parsed::default() };
+            // In a notice's text, there is no telling who wrote the message or how it came.
+            let hops = if parts.returned.is_some() { provenance::received(&inner_headers) } else { Vec::new() };
+            inner.report.provenance.wrapped_received.push(hops);
             read_message(&inner_headers, inner_body, wanted_headers, depth + 1, &mut inner)?;
             if message.looks_like_notice() && !inner.deliveries.is_empty() {
                 *parsed = inner;
@@ -162,7 +178,7 @@ fn read_message(
             }
         }
     }
-    provenance::add_returned(&mut parsed.report.provenance, &message);
+    provenance::add_returned(&mut parsed.report.provenance, &message, is_returned_genuine);
     Ok(())
 }
 
@@ -177,7 +193,13 @@ fn read_deliveries(message: &Message, parsed: &mut Parsed) -> Result<(), Limit> 
     let fields = match () {
         () if !parts.delivery_status.is_empty() => &parts.delivery_status,
         () if is_refusal => &parts.disposition,
-        () if parts.disposition.is_empty() && message.is_text_bounce() => pasted_fields(&message.notice),
+        () if parts.disposition.is_empty() && message.is_text_bounce() => {
+            if dsn::is_pasted_in(&message.notice) {
+                message.notice.as_str()
+            } else {
+                ""
+            }
+        }
         () => {
             parsed.report.kind = message.harmless_kind();
             return Ok(());
@@ -198,16 +220,6 @@ fn read_deliveries(message: &Message, parsed: &mut Parsed) -> Result<(), Limit> 
         |cause: &&str| parsed.report.original.subject.as_deref().is_none_or(|subject| !cause.contains(subject));
     parsed.subject_cause = cause.filter(is_own).unwrap_or_default().to_owned();
     Ok(())
-}
-
-/// The notice, if it holds status fields.
-fn pasted_fields(notice: &str) -> &str {
-    let names_recipient = |line: &str| {
-        ["Final-Recipient:", "Original-Recipient:"]
-            .iter()
-            .any(|name| text::strip_prefix_ignoring_case(line.trim_start(), name).is_some())
-    };
-    if notice.lines().any(names_recipient) { notice } else { "" }
 }
 
 fn is_from_mail_system(headers: &Headers) -> bool {
@@ -257,7 +269,6 @@ impl<'a> Message<'a> {
         Self {
             subject_cues: Place::Subject.cues(own_subject),
             notice_cues: OnceCell::new(),
-            original_sender: returned.addresses("From").into_iter().next(),
             addressees: [returned.addresses("To"), returned.addresses("Cc")].concat(),
             headers,
             parts,

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use super::addresses::find_all;
 use super::cues::{Cue, Place};
+use super::quotation::Entries;
 use super::text::clip;
 use super::{Action, Delivery, LONGEST_PASSAGE, reply};
 use crate::address::Address;
@@ -24,17 +25,21 @@ pub fn divide(notice: &str, deliveries: &mut [Delivery]) -> String {
     }
     let mut division = Division { deliveries, ..Division::default() };
     for paragraph in notice.split_inclusive("\n\n") {
-        let lines: Vec<_> =
-            paragraph.split_inclusive('\n').map(|line| (line, Naming::in_line(line, &owners))).collect();
+        let mut entries = Entries::default();
+        let read = |line| match (entries.is_explanation(line), Naming::in_line(line, &owners)) {
+            (true, naming) => (line, Role::Explanation(naming)),
+            (false, naming) => (line, naming.map_or(Role::Other, Role::Names)),
+        };
+        let lines: Vec<_> = paragraph.split_inclusive('\n').map(read).collect();
         // Lotus Notes gives the cause first, and the address under it.
-        if let [cause @ .., (_, Some(naming)), ("\n", _)] = lines.as_slice()
+        if let [cause @ .., (_, Role::Names(naming)), ("\n", _)] = lines.as_slice()
             && naming.is_bare
-            && cause.iter().all(|(line, naming)| naming.is_none() && !line.trim_end().ends_with(':'))
+            && cause.iter().all(|(line, role)| matches!(role, Role::Other) && !line.trim_end().ends_with(':'))
             && !cause.is_empty()
         {
             division.current = vec![naming.owner];
         }
-        lines.into_iter().for_each(|(line, naming)| division.assign(line, naming));
+        lines.into_iter().for_each(|(line, role)| division.assign(line, role));
     }
     push(&mut division.shared, &division.transcript);
     let allowance = JUDGED_IN_ALL / division.deliveries.len().max(1);
@@ -42,6 +47,13 @@ pub fn divide(notice: &str, deliveries: &mut [Delivery]) -> String {
         text.truncate(clip(text, allowance).len());
     }
     division.shared
+}
+
+enum Role {
+    Names(Naming),
+    /// It may quote a remote server, so it can choose among the recipients above it but not turn to another.
+    Explanation(Option<Naming>),
+    Other,
 }
 
 /// A line's mention of a recipient.
@@ -78,8 +90,19 @@ struct Division<'a> {
 }
 
 impl Division<'_> {
-    fn assign(&mut self, line: &str, naming: Option<Naming>) {
+    fn assign(&mut self, line: &str, role: Role) {
         let content = line.trim();
+        let naming = match role {
+            Role::Explanation(naming) if !self.current.is_empty() => {
+                if let Some(Naming { owner, .. }) = naming.filter(|naming| self.current.contains(&naming.owner)) {
+                    self.current = vec![owner];
+                }
+                self.is_in_bare_list = false;
+                return self.add_to_current(line);
+            }
+            Role::Names(naming) if !content.starts_with("<<<") => Some(naming),
+            _ => None,
+        };
         let is_command = reply::is_command(content);
         if is_command {
             self.is_after_rcpt = naming.is_some();
@@ -106,6 +129,10 @@ impl Division<'_> {
                 line,
             );
         }
+        self.add_to_current(line);
+    }
+
+    fn add_to_current(&mut self, line: &str) {
         self.current.iter().for_each(|&owner| push(&mut self.deliveries[owner].passage, line));
         // Keeps a long list above a long text from costing their product.
         if self
@@ -143,7 +170,10 @@ fn opens_with_other_host(line: &str, current: &[usize], deliveries: &[Delivery])
     let is_theirs = |index: &usize| {
         deliveries[*index].recipient.as_ref().is_some_and(|(address, _)| line.contains(address.domain()))
     };
-    line.starts_with(['4', '5']) && line.contains(")... ") && !current.iter().any(is_theirs)
+    line.starts_with(['4', '5'])
+        && line.len() < LONGEST_PASSAGE
+        && line.contains(")... ")
+        && !current.iter().any(is_theirs)
 }
 
 fn push(passage: &mut String, text: &str) {

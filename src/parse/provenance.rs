@@ -3,9 +3,11 @@
 use mail_parser::DateTime;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::Message;
+use super::addresses::mailboxes;
+use super::fields::fields;
 use super::headers::Headers;
 use super::text::{self, LONGEST_FIELD, lines};
-use super::{Message, dsn};
 use crate::report::{Fingerprint, Original, Provenance};
 
 const LONGEST_RECEIVED: usize = 2000;
@@ -22,38 +24,36 @@ pub fn of_envelope(headers: &Headers, body: &[u8]) -> Provenance {
     provenance
 }
 
-fn received(headers: &Headers) -> Vec<String> {
+pub fn received(headers: &Headers) -> Vec<String> {
     headers.all("Received").map(|value| text::one_line(&String::from_utf8_lossy(value), LONGEST_RECEIVED)).collect()
 }
 
-/// Adds what the returned message gives.
-pub fn add_returned(provenance: &mut Provenance, message: &Message) {
-    let mail_from =
-        dsn::fields(&message.parts.feedback).filter(|(name, ..)| name.eq_ignore_ascii_case("Original-Mail-From"));
+/// Adds what the returned message gives. Its hops count only if no stranger can have made them up.
+pub fn add_returned(provenance: &mut Provenance, message: &Message, is_genuine: bool) {
+    let mail_from = fields(&message.parts.feedback).filter(|field| field.is("Original-Mail-From"));
     add_return_paths(
         provenance,
-        message.returned.all("Return-Path").chain(mail_from.map(|(_, value, _)| value.as_bytes())),
+        message.returned.all("Return-Path").chain(mail_from.map(|field| field.value.as_bytes())),
     );
-    provenance.returned_received = received(message.returned);
+    provenance.returned_received = if is_genuine { received(message.returned) } else { Vec::new() };
     provenance.addressees.clone_from(&message.addressees);
     provenance.signed_headers = message.returned.has("DKIM-Signature").then(|| message.returned.block.to_vec());
 }
 
 fn add_return_paths<'a>(provenance: &mut Provenance, values: impl Iterator<Item = &'a [u8]>) {
     for value in values.take(MOST_RETURN_PATHS).map(String::from_utf8_lossy) {
-        let bracketed = value.rsplit_once('<').map_or(&*value, |(_, rest)| rest);
-        let mut words = bracketed.split(|c: char| c.is_whitespace() || c == '>' || c == ',');
-        let path = words.find(|word| word.contains('@')).map(|path| text::one_line(path, LONGEST_FIELD));
+        let path = mailboxes(&value).into_iter().find(|path| path.contains('@'));
+        let path = path.map(|path| text::clip(path, LONGEST_FIELD).to_owned());
         provenance.return_paths.extend(path.filter(|path| !provenance.return_paths.contains(path)));
     }
 }
 
-pub fn original(message: &Message, wanted_headers: &[String]) -> Original {
-    let returned = message.returned;
+/// What the headers of a returned message say of it.
+pub fn original(returned: &Headers, wanted_headers: &[String]) -> Original {
     Original {
-        message_id: returned.id("Message-ID").or_else(|| message.headers.id("In-Reply-To")),
+        message_id: returned.id("Message-ID"),
         subject: returned.text("Subject"),
-        sender: message.original_sender.as_ref().map(ToString::to_string),
+        sender: returned.addresses("From").first().map(ToString::to_string),
         envelope_id: None,
         list_id: returned.id("List-Id"),
         headers: wanted_headers.iter().filter_map(|name| Some((name.to_lowercase(), returned.text(name)?))).collect(),

@@ -43,6 +43,8 @@ pub struct Split<'a> {
     /// The headers that the notice quotes, unindented.
     pub summary: String,
     pub returned: &'a str,
+    /// The returned message begins in a paragraph that may quote a reply, so a stranger may have made it up.
+    pub may_be_quoted: bool,
 }
 
 pub fn split(text: &str) -> Split<'_> {
@@ -56,6 +58,9 @@ pub fn split(text: &str) -> Split<'_> {
         let indent = line.len() - line.trim_start().len();
         if content.is_empty() {
             summary_indent = None;
+            // A quoted reply can contain a line of spaces, so that does not end its paragraph.
+            split.may_be_quoted &= !line.trim_matches(['\r', '\n']).is_empty();
+            split.notice.push_str(if split.may_be_quoted { line.trim_end_matches(['\r', '\n']) } else { "" });
             split.notice.push('\n');
         } else if opens_header_block(rest, names_address) {
             return Split { returned: rest, ..split };
@@ -69,6 +74,7 @@ pub fn split(text: &str) -> Split<'_> {
         } else {
             summary_indent = None;
             names_address |= content.contains('@');
+            split.may_be_quoted |= content.contains('@') || content.starts_with("<<<");
             split.notice.extend([line.trim_end(), "\n"]);
         }
     }

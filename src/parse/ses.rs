@@ -73,6 +73,7 @@ fn failure(recipient: Recipient) -> Delivery {
 }
 
 fn delivery(address: &str, action: Action) -> Delivery {
-    let recipient = in_field(address).map(|address| (address, FoundIn::FinalRecipient));
-    Delivery { recipient, action: Some(action), ..Delivery::default() }
+    let (address, named_by) = in_field(address).unzip();
+    let recipient = address.map(|address| (address, FoundIn::FinalRecipient));
+    Delivery { recipient, named_by: named_by.unwrap_or_default(), action: Some(action), ..Delivery::default() }
 }

@@ -16,12 +16,14 @@ const MOST_REMEMBERED: usize = 32;
 /// Remembers the failure. If it completes the pattern, returns the end of the suppression that is due.
 pub fn note_failure(case: Case, history: &mut History, message: Digest) -> Option<Time> {
     if !is_the_recipients(case.finding.verdict.reason)
-        || predates_release(case.finding.written_at, history)
+        || predates_release(case.finding.written_at, history, case.now)
         || history.suppression_at(case.now).is_some()
     {
         return None;
     }
     let failures = &mut history.soft_failures;
+    // One that was dated by a wrong clock would make every later one look too old.
+    failures.retain(|failure| failure.at <= case.now + DAY);
     if failures.iter().all(|failure| failure.message != message) {
         // An archive can be replayed in any order.
         let position = failures.partition_point(|failure| failure.at <= case.at);

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::config::{Config, Trust};
+use crate::trust::budget::stranger_at;
 
 /// Its socket and its spool file.
 const FILES_PER_SESSION: u64 = 2;
@@ -68,8 +69,7 @@ impl Seat<'_> {
         if trust.is_inside(peer) {
             return true;
         }
-        // One IPv6 host commonly owns a whole /64.
-        let stranger = IpNet::new_assert(peer, if peer.is_ipv4() { 32 } else { 64 }).trunc();
+        let stranger = stranger_at(peer);
         let mut seated = seated.lock();
         if seated.strangers >= most - most / 10 || seated.by_stranger.get(&stranger) >= Some(most_per_stranger) {
             return false;

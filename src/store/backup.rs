@@ -6,6 +6,7 @@
 use std::io::{BufRead, Read, Write};
 
 use super::engine::{Changes, take_up_to};
+use super::location::Purpose;
 use super::tables::{FORMAT_VERSION, LOG};
 use super::{Error, Location, Packed, Result, Store, message};
 
@@ -17,7 +18,7 @@ const BATCH_BYTES: usize = 4 << 20;
 pub enum RestoreError {
     #[error("this is not a bouncebox backup")]
     NotABackup,
-    #[error("the backup is cut short or damaged; nothing was changed")]
+    #[error("the backup is cut short or damaged; nothing was restored")]
     Damaged,
     #[error("there is a store in {0} already: add --force to replace it")]
     Occupied(String),
@@ -25,31 +26,39 @@ pub enum RestoreError {
     Store(#[from] Error),
 }
 
-pub fn write(store: &Store, out: &mut dyn Write) -> Result<()> {
-    writeln!(out, "{FIRST_WORDS}{FORMAT_VERSION}")?;
-    let mut last_place = None;
+/// Leaves out the raw messages that are damaged, and returns the ids of their events.
+pub fn write(store: &Store, out: &mut dyn Write) -> Result<Vec<u64>> {
+    writeln!(out, "{FIRST_WORDS}{}", store.format_version()?)?;
+    let (mut last_place, mut damaged) = (None, Vec::new());
     store.engine.copy(&mut |mut batch| {
-        let mut places = Vec::new();
-        for (_, value) in batch.records.iter().filter(|(key, _)| LOG.owns(key)) {
-            let mail = value.as_ref().map(|value| LOG.decode(value)).transpose()?.and_then(|entry| entry.mail);
+        let mut kept = Vec::new();
+        for value in batch.records.iter().filter(|(key, _)| LOG.owns(key)).filter_map(|(_, value)| value.as_ref()) {
+            let entry = LOG.decode(value)?;
             // The entries of one report follow each other, and share its message.
-            places.extend(mail.map(|mail| mail.place).filter(|&place| last_place.replace(place) != Some(place)));
+            let place = entry.mail.map(|mail| mail.place).filter(|&place| last_place.replace(place) != Some(place));
+            kept.extend(place.map(|place| (entry.id, place)));
         }
-        let mut places = places.as_slice();
+        let mut kept = kept.as_slice();
         loop {
-            let some = take_up_to(BATCH_BYTES, &mut places, |place| place.length as usize);
-            let messages = some.iter().zip(store.engine.messages(some)?);
-            batch.messages.extend(messages.filter_map(|(&place, message)| Some((place, message?))));
+            let some = take_up_to(BATCH_BYTES, &mut kept, |(_, place)| place.length as usize);
+            let places: Vec<_> = some.iter().map(|&(_, place)| place).collect();
+            for (&(id, place), packed) in some.iter().zip(store.engine.messages(&places)?) {
+                match packed {
+                    Some(packed) if message::verified(&packed).is_none() => damaged.push(id),
+                    packed => batch.messages.extend(packed.map(|packed| (place, packed))),
+                }
+            }
             if !batch.is_empty() {
                 write_batch(out, &std::mem::take(&mut batch))?;
             }
-            if places.is_empty() {
+            if kept.is_empty() {
                 return Ok(());
             }
         }
     })?;
     write_batch(out, &Changes::default())?;
-    Ok(out.flush()?)
+    out.flush()?;
+    Ok(damaged)
 }
 
 fn write_batch(out: &mut dyn Write, batch: &Changes) -> Result<()> {
@@ -71,7 +80,7 @@ pub fn restore(backup: &mut dyn BufRead, location: &Location, replace: bool) -> 
         let batch = read_batch(backup).inspect_err(|_| is_damaged = true);
         batch.map(|batch| Some(batch).filter(|batch| !batch.is_empty())).transpose()
     });
-    match location.build(&mut batches, replace) {
+    match location.build(&mut batches, if replace { Purpose::Replace } else { Purpose::Restore }) {
         Ok(true) => Ok(()),
         Ok(false) => Err(RestoreError::Occupied(location.to_string())),
         Err(_) if is_damaged => Err(RestoreError::Damaged),

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::engine::{Bytes, Changes, Engine};
+use super::location::Purpose::{Create, Replace, Restore};
 use super::{Error, Location};
 use crate::config;
 use crate::entry::{Place, Shelf};
@@ -47,7 +48,7 @@ fn location_of(server: &database::Database) -> Location {
 }
 
 fn empty(location: &Location) -> Box<dyn Engine> {
-    assert!(location.build(&mut std::iter::empty(), false).unwrap());
+    assert!(location.build(&mut std::iter::empty(), Create).unwrap());
     location.engine().unwrap()
 }
 
@@ -74,18 +75,21 @@ fn everything(engine: &dyn Engine) -> Vec<(Bytes, Bytes)> {
 }
 
 fn a_store_is_built_whole_or_not_at_all(location: &Location) {
-    let build = |key: &str, replace| location.build(&mut std::iter::once(Ok(setting([(key, "")]))), replace);
-    let fail = |replace| location.build(&mut [Ok(setting([("part", "")])), Err(Error::DiskFull)].into_iter(), replace);
+    let build = |key: &str, purpose| location.build(&mut std::iter::once(Ok(setting([(key, "")]))), purpose);
+    let fail = |purpose| location.build(&mut [Ok(setting([("part", "")])), Err(Error::DiskFull)].into_iter(), purpose);
     let holds = |key: &str| assert_eq!(everything(&*location.engine().unwrap()), [(key.into(), Vec::new())]);
 
-    assert!(matches!(fail(false), Err(Error::DiskFull)));
-    assert!(!location.has_store().unwrap());
+    assert!(matches!(fail(Create), Err(Error::DiskFull)));
     assert!(matches!(super::Store::open(location), Err(Error::Missing(_))));
-    assert!(build("first", false).unwrap() && location.has_store().unwrap());
-    assert!(!build("second", false).unwrap());
-    assert!(matches!(fail(true), Err(Error::DiskFull)));
+    assert!(matches!(fail(Restore), Err(Error::DiskFull)));
+    assert!(!location.has_store().unwrap());
+    assert!(matches!(super::Store::open(location), Err(Error::UnfinishedRestore { .. })));
+    assert!(matches!(build("empty", Create), Err(Error::UnfinishedRestore { .. })));
+    assert!(build("first", Restore).unwrap() && location.has_store().unwrap());
+    assert!(!build("second", Create).unwrap() && !build("second", Restore).unwrap());
+    assert!(matches!(fail(Replace), Err(Error::DiskFull)));
     holds("first");
-    assert!(build("third", true).unwrap());
+    assert!(build("third", Replace).unwrap());
     holds("third");
 }
 

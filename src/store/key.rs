@@ -118,7 +118,7 @@ impl Cursor {
     pub fn address(&self) -> Result<Address> {
         let key = String::from_utf8_lossy(&self.0);
         let address =
-            key.split_once(' ').and_then(|(domain, local_part)| format!("{local_part}@{domain}").parse().ok());
+            key.split_once(' ').and_then(|(domain, local_part)| format!("{local_part}@{domain}").try_into().ok());
         address.ok_or_else(|| Error::Damaged(format!("{key:?} is not the key of an address")))
     }
 }

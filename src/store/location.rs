@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::engine::{Changes, Engine};
-use super::tables::{FORMAT, FORMAT_VERSION, SIGNING_KEYS, TOTALS, Totals};
-use super::{Error, Result, postgres, sled};
+use super::tables::{CLOCK, FORMAT, FORMAT_VERSION, SIGNING_KEYS, TOTALS, Totals};
+use super::{Result, postgres, sled};
+use crate::clock_jump::ClockRecord;
 use crate::config;
 use crate::return_path::SigningKey;
 
@@ -17,6 +18,15 @@ pub enum Location {
 
 /// What a new store is filled with.
 pub(super) type Contents<'a> = &'a mut dyn Iterator<Item = Result<Changes>>;
+
+/// Why a store is built. A restore that does not finish leaves a mark, so that no empty store takes its place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Create,
+    Restore,
+    /// A restore that may replace a store.
+    Replace,
+}
 
 impl Location {
     pub fn new(data_folder: &Path, config: &config::Store) -> Self {
@@ -35,22 +45,22 @@ impl Location {
         let mut first = Changes::default();
         first.records.insert(FORMAT.key(&()), Some(FORMAT.encode(&FORMAT_VERSION)?));
         first.records.insert(TOTALS.key(&()), Some(TOTALS.encode(&Totals::default())?));
+        first.records.insert(CLOCK.key(&()), Some(CLOCK.encode(&ClockRecord::new(first_key.created_at))?));
         first.records.insert(SIGNING_KEYS.key(&()), Some(SIGNING_KEYS.encode(&vec![first_key])?));
-        self.build(&mut std::iter::once(Ok(first)), false)
+        self.build(&mut std::iter::once(Ok(first)), Purpose::Create)
     }
 
     /// Makes a store of `contents`, whole or not at all. False if one is there and may not be replaced.
-    pub(super) fn build(&self, contents: Contents, replace: bool) -> Result<bool> {
+    pub(super) fn build(&self, contents: Contents, purpose: Purpose) -> Result<bool> {
         match self {
-            Self::Sled(folder) => sled::build(folder, contents, replace),
-            Self::Postgres(database) => postgres::build(database, contents, replace),
+            Self::Sled(folder) => sled::build(folder, contents, purpose),
+            Self::Postgres(database) => postgres::build(database, contents, purpose),
         }
     }
 
     /// The engine alone, with no check of what it holds.
     pub(super) fn engine(&self) -> Result<Box<dyn Engine>> {
         match self {
-            Self::Sled(_) if !self.has_store()? => Err(Error::Missing(self.to_string())),
             Self::Sled(folder) => Ok(Box::new(sled::Sled::open(folder)?)),
             Self::Postgres(database) => Ok(Box::new(postgres::Postgres::new(database))),
         }

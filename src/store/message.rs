@@ -33,12 +33,17 @@ impl Packed {
     }
 }
 
+/// What the checksum covers, if it matches.
+pub(super) fn verified(packed: &[u8]) -> Option<&[u8]> {
+    let (content, checksum) = packed.split_last_chunk()?;
+    (xxh3_64(content).to_be_bytes() == *checksum).then_some(content)
+}
+
 pub(super) fn unpack(packed: &[u8]) -> Result<KeptMessage> {
     let unpacked = || {
-        let (mut content, checksum) = packed.split_last_chunk()?;
-        (xxh3_64(content).to_be_bytes() == *checksum).then_some(())?;
+        let mut content = verified(packed)?;
         let (envelope, length) = rmp_serde::from_read(&mut content).ok()?;
         Some(KeptMessage { envelope, raw: lz4_flex::block::decompress(content, length).ok()? })
     };
-    unpacked().ok_or_else(|| Error::Damaged("a raw message does not match its checksum".into()))
+    unpacked().ok_or(Error::DamagedMessage)
 }

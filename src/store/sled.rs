@@ -18,8 +18,9 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use self::database::Database;
 use self::shelves::Shelves;
 use super::engine::{Bytes, Changes, Claim, Engine, Records, Turn, Values};
-use super::location::Contents;
+use super::location::{Contents, Purpose};
 use super::{Error, Result};
+use crate::data_folder::write_private;
 use crate::entry::{Place, Shelf};
 
 /// sled cannot reopen on a full disk, so nothing at all is written with less room than two of its segments.
@@ -27,6 +28,7 @@ const LEAST_ROOM: u64 = 2 * database::SEGMENT_BYTES as u64;
 /// From this many keys on, a second thread is worth starting.
 const FETCH_IN_HALVES: usize = 2000;
 const COPY_BATCH: usize = 1000;
+const UNFINISHED_RESTORE: &str = "unfinished-restore";
 
 pub fn exists(data_folder: &Path) -> Result<bool> {
     let folder = data_folder.join("store");
@@ -34,11 +36,14 @@ pub fn exists(data_folder: &Path) -> Result<bool> {
 }
 
 /// Builds beside the store's place and renames, so that a crash leaves the old store or the new one.
-pub fn build(data_folder: &Path, contents: Contents, replace: bool) -> Result<bool> {
+pub fn build(data_folder: &Path, contents: Contents, purpose: Purpose) -> Result<bool> {
     let (folder, draft) = (data_folder.join("store"), data_folder.join("store.new"));
     let is_occupied = exists(data_folder)?;
-    if is_occupied && !replace {
-        return Ok(false);
+    match (is_occupied, purpose) {
+        (true, Purpose::Replace) => {}
+        (true, _) => return Ok(false),
+        (false, Purpose::Create) => check_no_unfinished_restore(data_folder)?,
+        (false, _) => write_private(&data_folder.join(UNFINISHED_RESTORE), "")?,
     }
     let clear_draft = || if draft.exists() { fs::remove_dir_all(&draft) } else { Ok(()) };
     clear_draft()?;
@@ -47,9 +52,20 @@ pub fn build(data_folder: &Path, contents: Contents, replace: bool) -> Result<bo
         let flags = if is_occupied { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
         renameat_with(CWD, &draft, CWD, &folder, flags).map_err(Error::failed)?;
         sync_folder(data_folder)?;
+        // Beside a store, the mark means nothing.
+        let _ = fs::remove_file(data_folder.join(UNFINISHED_RESTORE));
     }
     clear_draft()?;
     filled.map(|()| true)
+}
+
+fn check_no_unfinished_restore(data_folder: &Path) -> Result<()> {
+    let mark = data_folder.join(UNFINISHED_RESTORE);
+    if mark.try_exists()? {
+        let (location, remedy) = (data_folder.display().to_string(), format!("delete {}", mark.display()));
+        return Err(Error::UnfinishedRestore { location, remedy });
+    }
+    Ok(())
 }
 
 fn fill(folder: &Path, contents: Contents) -> Result<()> {
@@ -79,6 +95,10 @@ pub struct Sled {
 
 impl Sled {
     pub fn open(data_folder: &Path) -> Result<Self> {
+        if !exists(data_folder)? {
+            check_no_unfinished_restore(data_folder)?;
+            return Err(Error::Missing(data_folder.display().to_string()));
+        }
         let folder = data_folder.join("store");
         Self::with(Database::open(&folder)?, &folder)
     }

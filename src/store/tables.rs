@@ -8,15 +8,17 @@ use utoipa::ToSchema;
 use super::Table;
 use crate::address::{Address, Domain};
 use crate::alert::watch::Watch;
+use crate::clock_jump::ClockRecord;
 use crate::config::Format;
 use crate::entry::{Entry, Finding, Marker, Shelf};
 use crate::history::{Digest, History, Tracked};
 use crate::return_path::SigningKey;
 use crate::tally::Sheet;
 use crate::time::Time;
+use crate::trust::budget::Ration;
 
 /// Of stores and backups alike.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 pub const FORMAT: Table<(), u32> = Table::new(b'#');
 pub const TOTALS: Table<(), Totals> = Table::new(b't');
@@ -24,6 +26,9 @@ pub const TOTALS: Table<(), Totals> = Table::new(b't');
 pub const SIGNING_KEYS: Table<(), Vec<SigningKey>> = Table::new(b'k');
 /// The first domain that `serve` last had, for commands that are given none.
 pub const BOUNCE_DOMAIN: Table<(), Domain> = Table::new(b'b');
+pub const CLOCK: Table<(), ClockRecord> = Table::new(b'c');
+/// What strangers have taken of their budget today.
+pub const RATION: Table<(), Ration> = Table::new(b'j');
 /// When the duplicate markers were last searched for old ones.
 pub const LAST_SWEEP: Table<(), Time> = Table::new(b'w');
 /// When the health check last committed.

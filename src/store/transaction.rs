@@ -13,7 +13,7 @@ use crate::history::{History, Tracked};
 use crate::tally::Fact;
 
 /// What a log entry and its indexes are taken to cost, against the strangers' budget.
-const ENTRY_BYTES: u64 = 4096;
+pub const ENTRY_BYTES: u64 = 4096;
 
 pub struct Transaction<'a> {
     turn: Box<dyn Turn + 'a>,
@@ -32,6 +32,10 @@ impl<'a> Transaction<'a> {
         let totals = TOTALS.decode(&stored.pop().flatten().unwrap_or_default())?;
         let (changes, wanted, prefetched, counted) = Default::default();
         Ok(Self { turn, changes, wanted, prefetched, totals, stored_totals: totals, counted })
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
     }
 
     pub(super) fn commit(mut self) -> Result<()> {
@@ -220,9 +224,9 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// What strangers would be charged in all, with one more message and its held reports.
-    pub fn stranger_bytes_with(&self, message: &Packed, held: usize) -> u64 {
-        self.totals.stranger_bytes + message.size() + (self.totals.held + held as u64 + 1) * ENTRY_BYTES
+    /// What strangers are charged in all, for their messages and the held reports.
+    pub fn stranger_bytes(&self) -> u64 {
+        self.totals.stranger_bytes + self.totals.held * ENTRY_BYTES
     }
 
     pub fn keep_message(&mut self, shelf: Shelf, message: Packed) -> Result<Place> {

@@ -30,7 +30,8 @@ pub fn request(service: &Service, entry: &Entry, event: &Event) -> Result<Option
         return Ok(None);
     }
     // As the history stands now: the address may have been released while listmonk was away.
-    if policy::predates_release(finding.written_at, &service.store.get(HISTORIES, address)?.unwrap_or_default()) {
+    let history = service.store.get(HISTORIES, address)?.unwrap_or_default();
+    if policy::predates_release(finding.written_at, &history, service.now()) {
         return Ok(None);
     }
     let mut body = json!({

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::post::Request;
+use crate::address::is_visible;
 use crate::event::{Details, Event, EventType};
 use crate::store::tables::LOG;
 use crate::store::{Read, Result, Store};
@@ -62,7 +63,7 @@ fn code_span(text: &str) -> String {
             '`' => span.push('\''),
             // Compatible servers, such as Mattermost, take a plain @channel for a mention.
             '@' if !span.ends_with(char::is_alphanumeric) => span.push_str("[@]"),
-            c if c.is_control() => span.push(' '),
+            c if !is_visible(c) => span.push(if c.is_control() { ' ' } else { char::REPLACEMENT_CHARACTER }),
             c => span.push(c),
         }
     }

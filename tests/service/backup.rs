@@ -1,10 +1,13 @@
 //! `backup` and `restore`.
 
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::process::Stdio;
 
 use crate::dsn::{Dsn, FULL, HARD};
 use crate::load::{Load, assert_whole};
-use crate::site::Site;
+use crate::site::{Site, wait_until};
 
 fn restore(backup: &Site) -> Site {
     let site = Site::new();
@@ -57,12 +60,12 @@ fn restore_replaces_nothing_unasked_and_nothing_with_a_bad_file() {
     let good = fs::read(site.path("copy")).unwrap();
     let mut flipped = good.clone();
     flipped[good.len() / 2] ^= 1;
-    let newer = [b"bouncebox backup, format 2", &good[26..]].concat();
+    let newer = [b"bouncebox backup, format 9", &good[26..]].concat();
     for (bad, expected) in [
         (&good[..good.len() - 1], "cut short or damaged"),
         (&good[..27], "cut short or damaged"),
         (&flipped, "cut short or damaged"),
-        (&newer, "format version 2"),
+        (&newer, "format version 9"),
         (b"address,reason\n", "not a bouncebox backup"),
         (b"", "not a bouncebox backup"),
     ] {
@@ -75,4 +78,40 @@ fn restore_replaces_nothing_unasked_and_nothing_with_a_bad_file() {
     server.stop();
     site.json("restore --force copy");
     assert_eq!(site.json("list").len(), 1);
+}
+
+#[test]
+fn no_empty_store_takes_the_place_of_an_interrupted_restore() {
+    let (original, site) = (Site::new(), Site::new());
+    original.json("suppress gone@example.org");
+    original.json(&format!("backup {}", site.path("copy").display()));
+    let mut restore = site.command("restore /dev/stdin").stdin(Stdio::piped()).spawn().unwrap();
+    restore.stdin.as_ref().unwrap().write_all(&fs::read(site.path("copy")).unwrap()[..40]).unwrap();
+    wait_until(|| site.path("data/store.new").exists());
+    restore.kill().and_then(|()| restore.wait()).unwrap();
+
+    for line in ["serve --smtp 127.0.0.1:0", "check gone@example.org", "suppress ann@example.org"] {
+        assert!(site.error(line).contains("did not finish, so there is no store"), "{line}");
+    }
+    site.json("restore copy");
+    assert_eq!(site.status("gone@example.org"), "suppressed");
+}
+
+#[test]
+fn a_damaged_raw_message_is_named_and_costs_only_itself() {
+    let site = Site::with_config("rules = 'rules.toml'");
+    site.write("rules.toml", "");
+    ["damaged", "whole"].iter().for_each(|name| _ = site.receive(Dsn::new(&format!("{name}@example.org"), HARD)));
+    let first_day = fs::read_dir(site.path("data/store/messages")).unwrap().map(|file| file.unwrap().path()).min();
+    fs::File::options().write(true).open(first_day.unwrap()).unwrap().write_all_at(b"damage", 50).unwrap();
+
+    site.write("rules.toml", "[[rule]]\nid = 'busy'\nreason = 'policy'\nphrases = ['user unknown']");
+    let reclassified = site.run("reclassify --apply");
+    assert!(reclassified.stderr.contains("the raw message of event 3 is damaged"), "{reclassified:?}");
+    assert_eq!(site.suppressed(), ["damaged@example.org"]);
+    assert!(site.run("show --raw damaged@example.org").stderr.contains("one raw report is damaged"));
+    assert_eq!(site.rows("backup copy", "damaged"), ["[3]"]);
+    let restored = restore(&site);
+    assert_eq!(restored.rows("backup copy", "damaged"), ["[]"]);
+    assert!(restored.stored("whole@example.org").contains(HARD));
 }

@@ -33,9 +33,16 @@ fn check_answers_with_its_exit_code_whether_or_not_serve_runs() {
 #[test]
 fn a_folder_with_no_store_is_refused_and_left_alone() {
     let site = Site::new();
-    for line in
-        ["check a@example.org", "show a@example.org", "list", "retries", "events", "release a@example.org", "backup b"]
-    {
+    for line in [
+        "check a@example.org",
+        "show a@example.org",
+        "list",
+        "retries",
+        "events",
+        "release a@example.org",
+        "backup b",
+        "return-path a@example.org --domain example.com",
+    ] {
         assert!(site.error(line).contains("there is no store in"), "{line}");
     }
     assert_eq!(fs::read_dir(site.path("")).unwrap().count(), 1);
@@ -109,6 +116,13 @@ fn a_closed_pipe_ends_quietly_and_check_still_answers() {
         let output = site.command(line).stdout(writer).output().unwrap();
         assert_eq!((output.status.code(), output.stderr), (Some(code), Vec::new()), "{line}");
     }
+}
+
+#[test]
+fn a_command_gives_up_on_a_frozen_service_and_says_so() {
+    let (site, server) = Site::serving("");
+    server.signal(rustix::process::Signal::STOP);
+    assert!(site.error("check ann@example.org").contains("`bouncebox serve` gave no answer in 5s"));
 }
 
 #[test]

@@ -63,16 +63,38 @@ fn report(server: &Server, address: &str, returned: &str, expected: &str) {
 }
 
 #[test]
-fn a_fresh_signature_covers_its_to_and_cc() {
+fn a_fresh_signature_covers_its_only_addressee() {
     let (site, server, resolver, signer) = start(OURS);
-    let to = ("To", "Accounts <A@example.net>, team: b@example.net;");
-    let headers = signer.sign(&fresh("example.com"), &[("From", "shop@example.com"), to, ("Cc", "c@example.net")]);
-    report(&server, "a@example.net", &format!("{headers}\r\nThe bo"), "250");
-    report(&server, "b@example.net", &headers.replace("\r\n", "\n"), "250");
-    report(&server, "c@example.net", &format!("Received: by mx.example.net\r\n{headers}"), "250");
-    report(&server, "bcc@example.net", &headers, "250");
+    let mail = |to| signer.mail(&fresh("example.com"), to);
+    report(&server, "a@example.net", &format!("{}\r\nThe bo", mail("Accounts <A@example.net>")), "250");
+    report(&server, "b@example.net", &mail("team: b@example.net;").replace("\r\n", "\n"), "250");
+    report(&server, "c@example.net", &format!("Received: by mx.example.net\r\n{}", mail("c@example.net")), "250");
+    report(&server, "bcc@example.net", &mail("c@example.net"), "250");
     assert_eq!(site.suppressed(), ["a@example.net", "b@example.net", "c@example.net"]);
     assert_eq!(resolver.queries(), ["mail._domainkey.example.com."], "the key is cached");
+}
+
+#[test]
+fn a_signature_over_several_addresses_is_evidence_for_none() {
+    let (site, server, _resolver, signer) = start(OURS);
+    let (tags, from) = (fresh("example.com"), ("From", "shop@example.com"));
+    let with_cc = signer.sign(&tags, &[from, ("To", "a@example.net"), ("Cc", "b@example.net")]);
+    for headers in [with_cc, signer.mail(&tags, "a@example.net, b@example.net")] {
+        ["a@example.net", "b@example.net"].iter().for_each(|address| report(&server, address, &headers, "250"));
+    }
+    let reasons = site.rows("events --held", "held_because");
+    assert!(reasons.len() == 4 && reasons.iter().all(|why| why.contains("covers several To and Cc")), "{reasons:?}");
+}
+
+#[test]
+fn only_a_signed_message_id_is_passed_on() {
+    let (site, server, _resolver, signer) = start(OURS);
+    let (tags, to) = (fresh("example.com"), ("To", "a@example.net"));
+    let signed = signer.sign(&tags, &[("From", "shop@example.com"), to, ("Message-ID", "<real@example.com>")]);
+    for headers in [signed, signer.mail(&tags, to.1)] {
+        report(&server, to.1, &format!("Message-ID: <other@example.com>\r\n{headers}"), "250");
+    }
+    assert_eq!(site.rows("events --type report.hard", "message_id"), ["real@example.com", "null"]);
 }
 
 #[test]
@@ -95,7 +117,7 @@ fn a_signature_goes_stale() {
         let unsigned_date = format!("Date: {}\r\n", chrono::Utc::now().to_rfc2822());
         report(&server, address, &(signer.mail(&format!("d=example.com; {tags}"), address) + &unsigned_date), "250");
     }
-    assert_eq!(site.suppressed(), ["fresh-date@example.net", "fresh@example.net"]);
+    assert_eq!(site.suppressed(), ["expired@example.net", "fresh-date@example.net", "fresh@example.net"]);
 }
 
 #[test]

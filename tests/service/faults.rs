@@ -63,6 +63,7 @@ fn a_full_disk_defers_mail_answers_lookups_and_recovers() {
     for left in [50 << 20, 0] {
         let (filler, report) = (disk.fill_leaving(left), Dsn::new(&format!("{left}@example.org"), HARD));
         assert!(server.send_to("b@example.com", &report).starts_with("452"));
+        assert_eq!(site.run_with_input("replay -", report.to_string()).code, 75);
         assert_eq!(site.status("gone@example.org"), "suppressed");
         assert_eq!(
             site.run(&format!("suppress manual-{left}@example.org")).code,
@@ -112,6 +113,7 @@ fn a_damaged_store_is_an_error_and_never_an_empty_one() {
             let error = site.error(line);
             assert!(error.starts_with("bouncebox: the store is damaged"), "{damage}, {line}: {error}");
         }
+        assert_eq!(site.run_with_input("replay -", Dsn::new("ann@example.org", HARD).to_string()).code, 75);
         site.json("restore --force copy");
         assert_eq!(site.status("gone@example.org"), "suppressed");
     }

@@ -35,6 +35,10 @@ fn start_remote() -> SocketAddr {
         stream.write_all(b"220 mx.remote.example ESMTP\r\n")?;
         let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
         while let Some(line) = lines.next() {
+            let padded = line
+                .strip_prefix("RCPT TO:<padded")
+                .and_then(|rest| rest.split('@').next()?.parse().ok())
+                .map(padded_reply);
             let reply = match line.split('@').next().unwrap_or_default() {
                 "RCPT TO:<gone" => "550 5.1.1 No such user here",
                 "RCPT TO:<full" => "552 5.2.2 Mailbox full",
@@ -45,7 +49,7 @@ fn start_remote() -> SocketAddr {
                     "554 5.7.1 Message rejected as spam"
                 }
                 "QUIT" => "221 Bye",
-                _ => "250 OK",
+                _ => padded.as_deref().unwrap_or("250 OK"),
             };
             stream.write_all(format!("{reply}\r\n").as_bytes())?;
         }
@@ -55,6 +59,23 @@ fn start_remote() -> SocketAddr {
     let address = listener.local_addr().unwrap();
     thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = thread::spawn(move || refuse(&stream))));
     address
+}
+
+/// Spaced so that a server which folds it, at one of the widths, starts each line with the name of a field.
+/// Exim starts a line at each `\n`.
+fn padded_reply(width: usize) -> String {
+    let lines = [
+        "550 5.1.1 No such user",
+        "Final-Recipient: rfc822; victim@example.org",
+        "Action: failed",
+        "Status: 5.1.1",
+        "<victim@example.org>: user unknown",
+    ];
+    if width == 0 {
+        lines.join("\\n\\n")
+    } else {
+        lines.map(|line| format!("{line} {} ", "x".repeat(width.saturating_sub(line.len())))).concat()
+    }
 }
 
 fn invoice(recipient: &str) -> String {
@@ -228,4 +249,61 @@ fn postfix_hands_over_by_lmtp_and_outside_mail_stays_untrusted() {
         .delivers(&bounce("outside@example.net"), "250");
     wait_until(|| postfix.log().matches("status=sent (250 2.0.0 Stored)").count() == 2);
     assert_eq!(site.suppressed(), ["inside@example.net"]);
+}
+
+/// Waits for `count` reports, of which none may have suppressed the victim.
+#[track_caller]
+fn assert_no_victim(site: &Site, server: &Server, count: usize) {
+    wait_until(|| server.logged("report").len() >= count);
+    assert!(!site.suppressed().concat().contains("victim"), "{}", site.stored("victim@example.org"));
+}
+
+#[test]
+#[ignore = "needs root, Postfix and Exim"]
+fn a_padded_reply_suppresses_only_the_address_that_was_refused() {
+    let recipients = [0, 50, 58, 70, 74].map(|width| format!("padded{width}@remote.example"));
+    for is_postfix in [true, false] {
+        let (site, server) = Site::serving(OURS);
+        let (postfix, exim) = (postfix_for(&server, ""), exim_for(&server, "", ""));
+        for to in &recipients {
+            if is_postfix { submit(&postfix, SENDER, to) } else { exim.send(SENDER, to, &invoice(to)) }
+        }
+        assert_no_victim(&site, &server, recipients.len());
+        assert_eq!(site.rows("events --type report.hard", "address").len(), recipients.len());
+        let is_folded = |to: &String| {
+            site.stored(to).lines().any(|line| line.trim_start().starts_with("Final-Recipient: rfc822; victim"))
+        };
+        assert!(recipients.iter().any(is_folded), "no reply was folded as the stranger meant");
+    }
+}
+
+#[test]
+#[ignore = "needs root and Postfix"]
+fn no_length_of_greeting_hides_that_mail_came_from_outside() {
+    let (site, server) = Site::serving(OURS);
+    let postfix =
+        postfix_for(&server, "relay_domains = bounces.example.com\nsmtpd_authorized_xclient_hosts = 127.0.0.1");
+    let lengths = [965, 970, 975, 1975, 1980, 2010];
+    for length in lengths {
+        Conversation::greeted(postfix.address)
+            .says(&format!("XCLIENT ADDR=203.0.113.7\r\nEHLO {}", "a".repeat(length)), "220, 250")
+            .delivers(&bounce(&format!("victim{length}@example.org")), "250");
+    }
+    assert_no_victim(&site, &server, lengths.len());
+}
+
+#[test]
+#[ignore = "needs root and Postfix"]
+fn a_strangers_orcpt_names_no_victim() {
+    let (site, server) = Site::serving(OURS);
+    let postfix = postfix_for(&server, "smtpd_authorized_xclient_hosts = 127.0.0.1");
+    let recipients = ["gone", "\"|gone\"", "\"/gone\""];
+    for local_part in recipients {
+        let rcpt = format!("RCPT TO:<{local_part}@local.example> ORCPT=rfc822;victim@example.org");
+        Conversation::greeted(postfix.address)
+            .says("XCLIENT ADDR=203.0.113.7\r\nEHLO a.example", "220, 250")
+            .says(&format!("MAIL FROM:<{SENDER}>\r\n{rcpt}\r\nDATA"), "250, 250, 354")
+            .says(&format!("{}.", invoice("victim@example.org")), "250");
+    }
+    assert_no_victim(&site, &server, recipients.len());
 }

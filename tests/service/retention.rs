@@ -17,6 +17,7 @@ fn each_kind_of_record_has_its_own_time() {
     assert_eq!(on("2026-01-04"), (0, 1, HARD.into()));
     assert_eq!(on("2026-01-12"), (0, 0, HARD.into()));
     assert_eq!(site.receive(&report), "duplicate");
+    site.at("2026-01-17").receive("Subject: Again\r\n\r\n");
     site.at("2026-01-22").receive("Subject: And again\r\n\r\n");
     assert_eq!(site.receive(&report), "dead-letter");
 }

@@ -159,6 +159,11 @@ impl Ran {
     }
 }
 
+/// A file or folder under `tests`.
+pub fn test_file(name: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
+}
+
 /// The named fields, with spaces between.
 pub fn fields_of(object: &Value, fields: &str) -> String {
     let text = |field| object[field].as_str().map_or_else(|| object[field].to_string(), str::to_owned);

@@ -81,7 +81,9 @@ fn a_held_report_counts_once_it_is_approved() {
 #[test]
 fn counts_expire_with_the_events() {
     let mut site = three_days();
-    site.at("2026-04-15T12:00:00Z").receive(Dsn::new("z@example.org", HARD));
+    for time in ["2026-04-12T12:00:00Z", "2026-04-15T12:00:00Z"] {
+        site.at(time).receive(Dsn::new("z@example.org", HARD));
+    }
     assert!(site.error("stats --until 2026-01-14").contains("only to 2026-01-15"));
     let kept = &site.at("2026-01-15T12:00:00Z").json("stats --since 2d")[0];
     assert_eq!(days(kept), ["2026-01-13 0 0 0", "2026-01-14 0 0 0", "2026-01-15 0 0 2"]);

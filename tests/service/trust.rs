@@ -1,5 +1,9 @@
 //! Forged reports are held; each kind of evidence covers what it should, and no more.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use crate::conversation::{Conversation, bounce};
 use crate::dsn::{Dsn, FULL, HARD, SPAM};
 use crate::site::Site;
 
@@ -106,8 +110,9 @@ fn the_return_path_says_whose_report_it_is() {
     let site = Site::new();
     let server = site.serve("");
     let to = |name: &str| format!("bounces+{name}=example.org@bounces.example.com");
-    server.send_to(&to("forwards"), Dsn::new("target@example.net", HARD));
-    server.send_to(&to("alias"), Dsn::new("dead@example.net", HARD).and("alive@example.net", SPAM));
+    let of_ours = |address| Dsn::new(address, HARD).returned_header("Received: by out.example.com (Postfix)");
+    server.send_to(&to("forwards"), of_ours("target@example.net"));
+    server.send_to(&to("alias"), of_ours("dead@example.net").and("alive@example.net", SPAM));
     server.send_to(
         &to("first"),
         Dsn::new("second@example.org", HARD).returned_header("To: first@example.org, second@example.org"),
@@ -134,7 +139,8 @@ fn plain_verp_proves_nothing() {
 #[test]
 fn signatures_expire_and_survive_a_rotation_unless_revoked() {
     let mut site = public_site();
-    let path = signed(site.at("2026-01-15"), ANN);
+    site.at("2026-01-15").serve("").stop();
+    let path = signed(&site, ANN);
     let is_believed =
         |site: &Site| site.replay("--verify", Dsn::new(ANN, SPAM).header(&format!("To: {path}"))) != "held";
     assert!(!is_believed(site.at("2026-02-15")));
@@ -148,22 +154,31 @@ fn signatures_expire_and_survive_a_rotation_unless_revoked() {
 #[test]
 fn a_return_path_needs_a_domain_and_remembers_the_services() {
     let site = Site::new();
+    site.serve("").stop();
     assert!(site.error(&format!("return-path {ANN}")).contains("set `domains`"));
     site.serve("--domain bounces.example.com").stop();
     assert!(site.run(&format!("return-path {ANN}")).stdout.ends_with("-ann=example.org@bounces.example.com\n"));
 }
 
 #[test]
-fn a_flood_from_strangers_cannot_crowd_out_real_reports() {
-    let mut site = Site::with_config("[store]\nstranger_budget = \"40KiB\"");
-    let server = site.at("2026-01-15").serve("");
-    let forged = || Dsn::new("victim@example.org", HARD).header(FROM_OUTSIDE);
-    let accepted = (0..20).take_while(|_| server.send_to("b@example.com", forged()).starts_with("250")).count();
-    assert!((1..10).contains(&accepted));
-    assert!(server.send_to("b@example.com", forged()).starts_with("452"));
-    server.deliver(Dsn::new(ANN, HARD));
-    server.stop();
+fn a_held_report_says_why_wherever_it_is_shown() {
+    let (site, server) = Site::serving("");
+    server.deliver(Dsn::new(ANN, HARD).header(FROM_OUTSIDE));
+    let shown = ["show ann@example.org", "events --held", "events --json"].map(|line| site.run(line).stdout);
+    for text in shown.into_iter().chain([server.log_text()]) {
+        assert!(text.contains("it came through 192.0.2.7, which is outside trust.networks"), "{text}");
+        assert!(text.contains("if 192.0.2.7 is your own, add it to trust.networks"), "{text}");
+    }
+}
 
-    site.at("2026-06-01").receive(Dsn::new(ANN, HARD));
-    assert_eq!(site.replay("--verify", forged()), "held", "retention makes room again");
+#[test]
+fn an_address_cannot_fake_a_field_of_the_plain_log() {
+    let site = Site::new();
+    let mut serve = site.command("serve --smtp 127.0.0.1:0").stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(serve.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let address = log.find_map(|line| line.split_once("listening protocol=smtp on=")?.1.parse().ok()).unwrap();
+    Conversation::greeted(address).delivers(&bounce("\"a outcome=held b\"@example.org"), "250");
+    let line = log.find(|line| line.contains(" report ")).unwrap();
+    serve.kill().and_then(|()| serve.wait()).unwrap();
+    assert!(line.contains(r#" address="\"a outcome=held b\"@example.org" class=hard "#), "{line}");
 }

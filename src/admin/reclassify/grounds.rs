@@ -30,7 +30,7 @@ impl Grounds {
         read: impl FnMut(&Entry) -> Result<Option<Finding>>,
     ) -> Result<Self> {
         let mut grounds = Self { reports: Vec::new(), as_of: history.last_entry };
-        grounds.add(service.store.entries_back_from(history.last_entry), history, read)?;
+        grounds.add(service.store.entries_back_from(history.last_entry), history, service.now(), read)?;
         Ok(grounds)
     }
 
@@ -47,7 +47,7 @@ impl Grounds {
         let Some(as_of) = self.as_of else { return Ok(history.suppression) };
         let newer = transaction.entries_back_from(history.last_entry);
         let newer = newer.take_while(|entry| !entry.as_ref().is_ok_and(|entry| entry.id <= as_of));
-        self.add(newer, &history, |entry| Ok(entry.finding.clone()))?;
+        self.add(newer, &history, now, |entry| Ok(entry.finding.clone()))?;
         let cases = self.reports.iter().map(|(at, finding)| case(config, address, finding, *at, now));
         Ok(correction::justified_by(cases, &history))
     }
@@ -57,13 +57,14 @@ impl Grounds {
         &mut self,
         entries: impl Iterator<Item = Result<Entry>>,
         history: &History,
+        now: Time,
         mut read: impl FnMut(&Entry) -> Result<Option<Finding>>,
     ) -> Result<()> {
         for entry in entries {
             let entry = entry?;
             let Some(finding) = (if entry.is_applied() { read(&entry)? } else { None }) else { continue };
             match finding.verdict.class {
-                _ if policy::predates_release(finding.written_at, history) => {}
+                _ if policy::predates_release(finding.written_at, history, now) => {}
                 Class::Hard => {
                     self.reports.push((entry.at, finding));
                     break;

@@ -1,17 +1,17 @@
 //! Reads a kept message again, as of when it arrived, and finds where the log disagrees. It writes nothing.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::{Correction, Grounds, case, is_in_force, said};
 use crate::address::Address;
 use crate::entry::{Entry, Evidence, Finding, Mail, Place};
-use crate::ingest::{self, Claim, Examined, Origin};
+use crate::ingest::{self, Claim, Examined, MOST_HELD_SINGLY, Origin};
 use crate::policy::correction::rests_on;
 use crate::report::{FoundIn, Kind};
 use crate::service::Service;
 use crate::store::tables::{HISTORIES, SEEN};
-use crate::store::{Read, Result};
+use crate::store::{Error, Read, Result};
 use crate::time::Time;
 
 /// Bounds the memory of the readings that are remembered.
@@ -24,6 +24,8 @@ pub struct Rereader<'a> {
     claims: usize,
     /// The entries of one message follow each other.
     last: Option<Place>,
+    /// The messages that could not be read, each with an event of its own.
+    pub damaged: BTreeMap<Place, u64>,
 }
 
 struct Reading {
@@ -33,7 +35,7 @@ struct Reading {
 
 impl<'a> Rereader<'a> {
     pub fn new(service: &'a Service) -> Self {
-        Self { service, readings: HashMap::new(), claims: 0, last: None }
+        Self { service, readings: HashMap::new(), claims: 0, last: None, damaged: BTreeMap::new() }
     }
 
     pub fn corrections(&mut self, entry: &Entry) -> Result<Vec<Correction>> {
@@ -63,13 +65,21 @@ impl<'a> Rereader<'a> {
         Ok(corrections)
     }
 
-    /// `None` if today's rules cannot be asked, as when the message is gone or past a limit of the reader.
+    /// `None` if today's rules cannot be asked, as when the message is gone, damaged or past a limit of the reader.
     fn reread(&mut self, entry: &Entry) -> Result<Option<Rc<Reading>>> {
         let Some(Mail { place, .. }) = entry.mail else { return Ok(None) };
         if !self.readings.contains_key(&place) {
-            let Some(kept) = self.service.store.message(place)? else { return Ok(None) };
+            let kept = match self.service.store.message(place) {
+                Err(Error::DamagedMessage) => {
+                    self.damaged.entry(place).or_insert(entry.id);
+                    None
+                }
+                kept => kept?,
+            };
+            let Some(kept) = kept else { return Ok(None) };
             let origin = kept.envelope.map_or(Origin::OperatorArchive, Origin::Network);
-            let Ok(Examined { kind, claims, .. }) = ingest::examine(self.service, &kept.raw, &origin, entry.at) else {
+            let Ok(Examined { kind, claims, .. }) = ingest::examine_whole(self.service, &kept.raw, &origin, entry.at)
+            else {
                 return Ok(None);
             };
             if self.claims >= MOST_CLAIMS {
@@ -101,14 +111,18 @@ fn is_no_longer_attributed(entry: &Entry, message: &Reading) -> bool {
 
 /// The new verdict, with the evidence and the date that the report had.
 fn revised(entry: &Entry, message: &Reading) -> Option<Finding> {
-    let Finding { evidence, written_at, .. } = *entry.finding.as_ref()?;
-    Some(Finding { evidence, written_at, replayed: true, ..finding_on(entry, message)?.clone() })
+    let (old, new) = (entry.finding.clone()?, finding_on(entry, message)?.clone());
+    // DKIM is not checked again, and only it can tell which headers were signed.
+    let original = if old.evidence == Evidence::Dkim { old.original } else { new.original };
+    let Finding { verdict, found_in, forwarded_to, reporting_server, .. } = new;
+    Some(Finding { verdict, found_in, forwarded_to, reporting_server, original, replayed: true, ..old })
 }
 
 /// The people whom the message turns out to report on as well.
 fn additions(service: &Service, entry: &Entry, mail: Mail, message: &Reading) -> Result<Vec<Correction>> {
     let mut additions = Vec::new();
-    for Claim { marker, about } in &message.claims {
+    let is_held_together = message.claims.iter().filter(|claim| claim.is_unverified()).count() > MOST_HELD_SINGLY;
+    for Claim { marker, about } in message.claims.iter().filter(|claim| !(is_held_together && claim.is_unverified())) {
         let Some((address, finding)) = about else { continue };
         if entry.address.as_ref() == Some(address)
             || service.store.get(SEEN, marker)?.is_some()

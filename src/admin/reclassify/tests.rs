@@ -30,7 +30,11 @@ fn corrected(config_then: &str, misread: impl FnOnce(&mut Claim)) -> (Vec<String
     service.config = Config::default();
     let operator = Operator { by: "test".into(), note: None };
     let run = || Reclassify { apply: true, operator: operator.clone(), paging: Paging::default() }.run(&service);
-    let changes = run().unwrap().items.iter().map(|change| format!("{} {}", change.address, change.outcome)).collect();
+    let in_words = |reread| match reread {
+        Reread::Changed(change) => format!("{} {}", change.address, change.outcome),
+        Reread::Damaged(id) => panic!("event {id} is damaged"),
+    };
+    let changes = run().unwrap().items.into_iter().map(in_words).collect();
     assert!(run().unwrap().items.is_empty());
     let status = |address: &str| Check(vec![address.parse().unwrap()]).run(&service).unwrap()[0].status;
     (changes, ["ann@example.org", "bob@example.org"].map(status))

@@ -8,14 +8,14 @@ use super::Lock;
 use super::connection::{Connection, failure};
 use super::session::Session;
 use crate::config::Database;
-use crate::store::location::Contents;
+use crate::store::location::{Contents, Purpose};
 use crate::store::{Error, Result};
+
+/// An administrator may have made the schema, for a role that could not.
+const SCHEMA: &str = "DO $$ BEGIN IF to_regnamespace('bouncebox') IS NULL THEN CREATE SCHEMA bouncebox; END IF; END $$";
 
 /// Step *n* leads to version *n*. A step that has been released never changes.
 const STEPS: &[&str] = &["
-    -- An administrator may have made the schema, for a role that could not.
-    DO $$ BEGIN IF to_regnamespace('bouncebox') IS NULL THEN CREATE SCHEMA bouncebox; END IF; END $$;
-
     CREATE TABLE bouncebox.version (version integer NOT NULL);
     INSERT INTO bouncebox.version VALUES (0);
 
@@ -41,30 +41,37 @@ pub(super) fn enter(connection: &mut Connection, database: &Database) -> Result<
         return Err(failure(&database.to_string(), "a backup is being restored to it"));
     }
     match version(connection, database)? {
-        0 => Err(Error::Missing(database.to_string())),
+        0 => check_no_unfinished_restore(connection, database).and(Err(Error::Missing(database.to_string()))),
         _ => Ok(()),
     }
 }
 
 /// Brings the tables up to date, and fills them unless they hold a store that may not be replaced.
-pub fn build(database: &Database, contents: Contents, replace: bool) -> Result<bool> {
+pub fn build(database: &Database, contents: Contents, purpose: Purpose) -> Result<bool> {
     let mut connection = Connection::open(database)?;
-    if !replace && version(&mut connection, database)? == STEPS.len() {
-        return Ok(false);
+    let take_turn = format!("SELECT pg_advisory_xact_lock({}); {SCHEMA}", Lock::Turn as i64);
+    match (version(&mut connection, database)?, purpose) {
+        (0, Purpose::Create) => check_no_unfinished_restore(&mut connection, database)?,
+        (0, _) => {
+            connection.execute(&format!("{take_turn}; CREATE TABLE IF NOT EXISTS bouncebox.unfinished_restore ()"))?
+        }
+        (found, Purpose::Create | Purpose::Restore) if found == STEPS.len() => return Ok(false),
+        _ => {}
     }
     connection.begin_long("")?;
-    if replace {
+    if purpose == Purpose::Replace {
         exclude_others(&mut connection, database)?;
     }
-    connection.execute(&format!("SELECT pg_advisory_xact_lock({})", Lock::Turn as i64))?;
+    connection.execute(&take_turn)?;
     let found = version(&mut connection, database)?;
     for (version, step) in (1..).zip(STEPS).skip(found) {
         connection.execute(&format!("{step}; UPDATE bouncebox.version SET version = {version}"))?;
     }
-    if found > 0 && !replace {
+    if found > 0 && purpose != Purpose::Replace {
         return connection.execute("COMMIT").map(|()| false);
     }
-    connection.execute("TRUNCATE bouncebox.records, bouncebox.messages")?;
+    connection
+        .execute("TRUNCATE bouncebox.records, bouncebox.messages; DROP TABLE IF EXISTS bouncebox.unfinished_restore")?;
     let mut session = Session::prepare(connection)?;
     for changes in contents {
         session.write(&changes?)?;
@@ -84,11 +91,23 @@ fn exclude_others(connection: &mut Connection, database: &Database) -> Result<()
     Err(Error::InUse(database.to_string()))
 }
 
+fn check_no_unfinished_restore(connection: &mut Connection, database: &Database) -> Result<()> {
+    if has_table(connection, "unfinished_restore")? {
+        let remedy = "run `DROP TABLE bouncebox.unfinished_restore` in it".into();
+        return Err(Error::UnfinishedRestore { location: database.to_string(), remedy });
+    }
+    Ok(())
+}
+
+/// A query, as `to_regclass` answers from a cache that may not know yet what another node has just created.
+fn has_table(connection: &mut Connection, name: &str) -> Result<bool> {
+    connection
+        .ask(&format!("SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'bouncebox' AND tablename = '{name}')"))
+}
+
 /// Zero where there are no tables.
 fn version(connection: &mut Connection, database: &Database) -> Result<usize> {
-    // A query, as `to_regclass` answers from a cache that may not know yet what another node has just created.
-    let has_tables = "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'bouncebox' AND tablename = 'version')";
-    if !connection.ask(has_tables)? {
+    if !has_table(connection, "version")? {
         return Ok(0);
     }
     let found: i32 = connection.ask("SELECT version FROM bouncebox.version")?;

@@ -1,5 +1,6 @@
 //! A connection with the engine's statements prepared. Each takes arrays, so a batch costs one round trip.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::try_join;
@@ -150,7 +151,9 @@ impl Statements {
         if messages.is_empty() {
             return Ok(());
         }
-        let (places, packed): (Vec<Place>, Vec<&Bytes>) = messages.iter().map(|(place, bytes)| (*place, bytes)).unzip();
+        // A backup repeats a message that was approved or reclassified, and one statement may write a row only once.
+        let once_each: BTreeMap<Place, &Bytes> = messages.iter().map(|(place, bytes)| (*place, bytes)).collect();
+        let (places, packed): (Vec<Place>, Vec<&Bytes>) = once_each.into_iter().unzip();
         let (days, kinds, starts) = columns(&places);
         client.execute(&self.write_messages, &[&days, &kinds, &starts, &packed]).await.map(drop)
     }

@@ -76,6 +76,22 @@ fn a_backup_moves_an_installation_there_and_back() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn after_a_move_the_old_store_answers_nothing_until_it_is_moved_back() {
+    let (database, site) = (Database::new(), Site::new());
+    site.json("suppress gone@example.org");
+    site.json("backup copy");
+    site.write("bouncebox.toml", format!("store.url = '{}'", database.url()));
+    site.json("restore copy");
+    site.write("bouncebox.toml", "");
+    for line in ["check ann@example.org", "suppress ann@example.org", "serve --smtp 127.0.0.1:0"] {
+        assert!(site.error(line).contains(&format!("to postgres://{}/bounces: give the --config", database.address)));
+    }
+    site.json("restore --force copy");
+    assert_eq!(site.status("gone@example.org"), "suppressed");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn restore_replaces_no_store_that_is_in_use_or_for_a_damaged_backup() {
     let database = Database::new();
     let (site, other) = (node(&database), node(&database));
@@ -113,13 +129,13 @@ fn disk_use_levels_off_under_retention() {
     let database = Database::new();
     let retention = "retention = { messages = '1d', events = '1d', duplicates = '1d' }";
     let (mut site, mut sizes) = (node_at(&database.url(), retention), Vec::new());
-    for month in 1..=6 {
-        let server = site.at(&format!("2026-0{month}-01T00:00:00Z")).serve("");
+    for round in 0..6 {
+        let server = site.at(&format!("2026-01-{:02}", 1 + 5 * round)).serve("");
         wait_until(|| database.sql("SELECT count(*) FROM bouncebox.records").parse::<u32>().unwrap() < 20);
         assert_eq!(database.sql("SELECT count(*) FROM bouncebox.messages"), "0");
         // What autovacuum does within a minute.
         database.sql("VACUUM");
-        (0..200).for_each(|n| server.deliver(Dsn::new(&format!("{month}-{n}@example.org"), SPAM)));
+        (0..200).for_each(|n| server.deliver(Dsn::new(&format!("{round}-{n}@example.org"), SPAM)));
         let size = "SELECT pg_total_relation_size('bouncebox.records') + pg_total_relation_size('bouncebox.messages')";
         sizes.push(database.sql(size).parse::<u64>().unwrap());
     }
