@@ -19,60 +19,36 @@
 //! A [`report::Report`] is what a message says, and anyone can forge one. Weighing the evidence, and all else in this
 //! crate, belongs to the `bouncebox` program.
 
-// The modules are listed by layer. Each imports only from its own layer and those above it.
+// A module imports only from those above it. docs/architecture.md says what each one holds.
+mod model;
 
-// Values
-pub mod address;
-mod alert;
-mod arrival;
-mod clock_jump;
 mod config;
-mod doubt;
-mod entry;
-mod event;
-mod history;
-pub mod report;
-mod status;
-mod tally;
-pub mod time;
 
-// Reading
-pub mod classify;
+mod phrase;
+
 mod parse;
 
-// Deciding
-mod policy;
-mod return_path;
+pub mod classify;
+
 mod trust;
 
-// State
-mod data_folder;
+mod policy;
+
 mod store;
 
-// Work
-mod admin;
-mod alerter;
-mod background;
-mod dkim;
-mod duty;
+mod app;
+
 mod ingest;
-mod metrics;
-mod retention;
-mod scheduler;
-mod service;
-mod settings;
-mod webhook;
 
-// Edges
-mod control;
-mod http;
-mod listener;
-mod lists;
-mod mail_files;
-mod postfix_policy;
-mod smtp;
+mod admin;
 
-// Entry
+mod jobs;
+
+mod server;
+
+mod files;
+
 #[doc(hidden)]
 pub mod cli;
-mod serve;
+
+pub use crate::model::{address, report, time};

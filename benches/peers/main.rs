@@ -5,13 +5,13 @@
 
 mod asker;
 #[expect(dead_code, reason = "the tests use the rest")]
-#[path = "../../tests/service/database.rs"]
+#[path = "../../tests/support/database.rs"]
 mod database;
 mod hardware;
 mod lists;
 mod mail;
 mod peer;
-#[path = "../../tests/service/postfix.rs"]
+#[path = "../../tests/support/postfix.rs"]
 mod postfix;
 mod process;
 mod redis;

@@ -5,14 +5,10 @@ use strum::Display;
 use utoipa::ToSchema;
 
 use super::{Operation, Result, check_remark, entry_by};
-use crate::address::Address;
-use crate::entry::{Effect, Evidence, Operator};
-use crate::history::{History, Source, Suppression};
+use crate::app::App;
+use crate::model::{Address, Effect, Evidence, History, Operator, Source, Suppression, Time};
 use crate::policy;
-use crate::service::Service;
-use crate::store::Read;
-use crate::store::tables::HISTORIES;
-use crate::time::Time;
+use crate::store::{HISTORIES, Read};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -81,11 +77,26 @@ pub struct Check(pub Vec<Address>);
 impl Operation for Check {
     type Output = Vec<Standing>;
 
-    fn run(self, service: &Service) -> Result<Vec<Standing>> {
-        let (histories, now) = (service.store.get_many(HISTORIES, &self.0)?, service.now());
+    fn run(self, app: &App) -> Result<Vec<Standing>> {
+        let (histories, now) = (app.store.get_many(HISTORIES, &self.0)?, app.now());
         let standing =
             |(address, history): (_, Option<History>)| Standing::new(address, &history.unwrap_or_default(), now);
         Ok(self.0.into_iter().zip(histories).map(standing).collect())
+    }
+}
+
+/// For many addresses at once, with nothing but a yes or a no.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AreSuppressed(pub Vec<Address>);
+
+impl Operation for AreSuppressed {
+    type Output = Vec<bool>;
+
+    fn run(self, app: &App) -> Result<Vec<bool>> {
+        let now = app.now();
+        let is_suppressed =
+            |history: &Option<History>| history.as_ref().and_then(|it| it.suppression_at(now)).is_some();
+        Ok(app.store.get_many(HISTORIES, &self.0)?.iter().map(is_suppressed).collect())
     }
 }
 
@@ -108,10 +119,10 @@ pub struct Suppress {
 impl Operation for Suppress {
     type Output = Vec<Changed>;
 
-    fn run(self, service: &Service) -> Result<Vec<Changed>> {
+    fn run(self, app: &App) -> Result<Vec<Changed>> {
         let reason = self.reason.unwrap_or_else(|| "manual".into());
         check_remark("reason", &reason)?;
-        change_each(service, self.addresses, &self.operator, |history, now| {
+        change_each(app, self.addresses, &self.operator, |history, now| {
             let suppression = Suppression::stated(Source::Manual, reason.clone(), now, self.operator.note.clone());
             policy::suppress(history, suppression, now)
         })
@@ -127,8 +138,8 @@ pub struct Release {
 impl Operation for Release {
     type Output = Vec<Changed>;
 
-    fn run(self, service: &Service) -> Result<Vec<Changed>> {
-        change_each(service, self.addresses, &self.operator, |history, now| {
+    fn run(self, app: &App) -> Result<Vec<Changed>> {
+        change_each(app, self.addresses, &self.operator, |history, now| {
             let has_a_case_against_it = history.suppression_at(now).is_some() || !history.soft_failures.is_empty();
             if has_a_case_against_it { policy::release(history, now) } else { Vec::new() }
         })
@@ -137,13 +148,13 @@ impl Operation for Release {
 
 /// Makes the same change to each address, in one commit.
 pub(super) fn change_each(
-    service: &Service,
+    app: &App,
     addresses: Vec<Address>,
     operator: &Operator,
     change: impl Fn(&mut History, Time) -> Vec<Effect>,
 ) -> Result<Vec<Changed>> {
-    let entry = entry_by(operator, service)?;
-    service.store.write(|transaction| {
+    let entry = entry_by(operator, app)?;
+    app.store.write(|transaction| {
         transaction.prefetch(HISTORIES, &addresses)?;
         let change_one = |address| {
             let logged = transaction.decide(&address, entry.clone(), |history, _| change(history, entry.at))?;

@@ -4,11 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Operation, PAGE, Result};
-use crate::entry::Entry;
-use crate::event::{Event, EventType};
-use crate::service::Service;
-use crate::store::Read;
-use crate::store::tables::{HELD, LOG, Totals};
+use crate::app::App;
+use crate::model::{Entry, Event, EventType};
+use crate::store::{HELD, LOG, Read, Totals};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Events {
@@ -33,8 +31,8 @@ pub struct EventPage {
 impl Operation for Events {
     type Output = EventPage;
 
-    fn run(self, service: &Service) -> Result<EventPage> {
-        let (store, first) = (&service.store, self.after.saturating_add(1));
+    fn run(self, app: &App) -> Result<EventPage> {
+        let (store, first) = (&app.store, self.after.saturating_add(1));
         let limit = self.limit.unwrap_or(PAGE).clamp(1, PAGE);
         let scanned = if self.types.is_empty() { limit } else { PAGE };
         let entries: Vec<Entry> = if self.held {
@@ -65,7 +63,7 @@ pub struct Overview;
 impl Operation for Overview {
     type Output = Totals;
 
-    fn run(self, service: &Service) -> Result<Totals> {
-        Ok(service.store.totals()?)
+    fn run(self, app: &App) -> Result<Totals> {
+        Ok(app.store.totals()?)
     }
 }

@@ -4,11 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Operation, PAGE, Result, entry_by};
-use crate::address::Address;
-use crate::entry::{Effect, Entry, Operator};
-use crate::service::Service;
-use crate::store::tables::{HISTORIES, LOG};
-use crate::store::{self, Read, Transaction};
+use crate::app::App;
+use crate::model::{Address, Effect, Entry, Operator};
+use crate::store::{self, HISTORIES, LOG, Read, Transaction};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Forget {
@@ -26,12 +24,10 @@ pub struct Forgotten {
 impl Operation for Forget {
     type Output = Forgotten;
 
-    fn run(self, service: &Service) -> Result<Forgotten> {
-        let record = Entry { effects: vec![Effect::Forgotten], ..entry_by(&self.operator, service)? };
+    fn run(self, app: &App) -> Result<Forgotten> {
+        let record = Entry { effects: vec![Effect::Forgotten], ..entry_by(&self.operator, app)? };
         loop {
-            if let Some(changed) =
-                service.store.write(|transaction| forget_some(transaction, &self.address, &record))?
-            {
+            if let Some(changed) = app.store.write(|transaction| forget_some(transaction, &self.address, &record))? {
                 return Ok(Forgotten { address: self.address, changed });
             }
         }
@@ -49,7 +45,7 @@ fn forget_some(transaction: &mut Transaction, address: &Address, record: &Entry)
             return Ok(Some(true));
         };
         if let Some(mail) = entry.mail {
-            transaction.erase_message(mail.place);
+            transaction.erase_message(mail.raw_id);
         }
         transaction.delete_entry(&entry)?;
         next = entry.previous;

@@ -1,15 +1,14 @@
-//! An operator's ruling on held reports.
+//! Approving or discarding held reports.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Error, Operation, Result, entry_by};
-use crate::address::Address;
-use crate::entry::{Effect, Entry, Evidence, Finding, Mail, Operator};
-use crate::ingest::{self, Claim, Origin, Settled};
-use crate::service::Service;
-use crate::store::tables::{HELD, HISTORIES, LOG, SEEN, Seen};
-use crate::store::{Read, Transaction};
+use crate::app::App;
+use crate::ingest::{self, Claim, Settled};
+use crate::model::{Address, Effect, Entry, Evidence, Finding, Mail, Operator};
+use crate::policy;
+use crate::store::{HELD, HISTORIES, LOG, MARKERS, Read, Transaction};
 
 /// Applies held reports as of when they arrived, or discards them. An id that is not held fails them all.
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,42 +25,40 @@ pub struct Ruling {
     pub settled: Settled,
 }
 
+type HeldReport = ((Address, Finding), Mail);
+
 impl Operation for Approve {
     type Output = Vec<Ruling>;
 
-    fn run(self, service: &Service) -> Result<Vec<Ruling>> {
-        let by_operator = entry_by(&self.operator, service)?;
-        service.store.write(|transaction| {
+    fn run(self, app: &App) -> Result<Vec<Ruling>> {
+        let by_operator = entry_by(&self.operator, app)?;
+        app.store.write(|transaction| {
             let entries = transaction.get_many(LOG, &self.ids)?;
             transaction.want(HELD, &self.ids);
             transaction.prefetch(HISTORIES, entries.iter().flatten().filter_map(|entry| entry.address.as_ref()))?;
             let mut rulings = Vec::new();
             for (id, held) in self.ids.into_iter().zip(entries) {
-                let (true, Some(held @ Entry { mail: Some(mail), .. })) = (transaction.unhold(id)?, &held) else {
+                let (true, Some(held @ Entry { mail: Some(mail), .. })) = (transaction.unlist(HELD, id)?, &held) else {
                     return Err(Error::Invalid(format!("event {id} is not a held report: `events --held` lists them")));
                 };
                 let reports = match (held.address.clone(), held.finding.clone()) {
-                    (Some(address), Some(finding)) => vec![(address, finding, *mail)],
+                    (Some(address), Some(finding)) => vec![((address, finding), *mail)],
                     _ if self.discard => {
                         transaction.log(&mut Entry { effects: vec![Effect::Discarded], ..by_operator.clone() })?;
                         continue;
                     }
-                    _ => the_rest(service, transaction, held, *mail)?,
+                    _ => the_rest(app, transaction, held, *mail)?,
                 };
-                for (address, mut finding, mail) in reports {
+                for ((address, mut finding), mail) in reports {
+                    if !self.discard {
+                        (finding.evidence, finding.doubt) = (Evidence::Operator, None);
+                    }
+                    let entry = Entry { finding: Some(finding.clone()), ..by_operator.clone() };
                     let entry = if self.discard {
-                        let entry = Entry { finding: Some(finding.clone()), ..by_operator.clone() };
                         transaction.decide(&address, entry, |_, _| vec![Effect::Discarded])?
                     } else {
-                        (finding.evidence, finding.doubt) = (Evidence::Operator, None);
-                        transaction.put(SEEN, &mail.marker, &Seen { at: by_operator.logged_at, held_as: None })?;
-                        let entry = Entry {
-                            at: held.at,
-                            finding: Some(finding.clone()),
-                            mail: Some(mail),
-                            ..by_operator.clone()
-                        };
-                        ingest::apply(transaction, &service.config, &address, entry)?
+                        let entry = Entry { at: held.at, mail: Some(mail), ..entry };
+                        ingest::hold_or_apply(transaction, &app.config, &address, entry, true, policy::apply)?
                     };
                     rulings.push(Ruling { id, settled: Settled::new(address, finding, &entry.effects) });
                 }
@@ -72,28 +69,14 @@ impl Operation for Approve {
 }
 
 /// The recipients that `held` holds together. Only the raw message still names them.
-fn the_rest(
-    service: &Service,
-    transaction: &mut Transaction,
-    held: &Entry,
-    mail: Mail,
-) -> Result<Vec<(Address, Finding, Mail)>> {
-    let unavailable = || {
-        let id = held.id;
-        Error::Invalid(format!(
-            "the message of event {id} is no longer kept: `approve --discard {id}` takes it off the list"
-        ))
-    };
-    let kept = service.store.message(mail.place)?.ok_or_else(unavailable)?;
-    let origin = kept.envelope.map_or(Origin::OperatorArchive, Origin::Network);
-    let claims = ingest::examine_whole(service, &kept.raw, &origin, held.at).map_err(|_| unavailable())?.claims;
-    let seen = transaction.get_many(SEEN, claims.iter().map(|claim| &claim.marker))?;
+fn the_rest(app: &App, transaction: &mut Transaction, held: &Entry, mail: Mail) -> Result<Vec<HeldReport>> {
+    let id = held.id;
+    let gone = format!("the message of event {id} is no longer kept: `approve --discard {id}` takes it off the list");
+    let claims = ingest::examine_kept(app, mail.raw_id, held.at)?.ok_or(Error::Invalid(gone))?.claims;
+    let seen = transaction.get_many(MARKERS, claims.iter().map(|claim| &claim.marker))?;
     let unseen = claims.into_iter().zip(seen).filter(|(_, seen)| seen.is_none());
-    let rest: Vec<_> = unseen
-        .filter_map(|(Claim { marker, about }, _)| {
-            about.map(|(address, finding)| (address, finding, Mail { marker, ..mail }))
-        })
-        .collect();
-    transaction.prefetch(HISTORIES, rest.iter().map(|(address, ..)| address))?;
+    let rest: Vec<_> =
+        unseen.filter_map(|(Claim { marker, about }, _)| Some((about?, Mail { marker, ..mail }))).collect();
+    transaction.prefetch(HISTORIES, rest.iter().map(|((address, _), _)| address))?;
     Ok(rest)
 }

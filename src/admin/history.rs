@@ -1,18 +1,13 @@
-//! The story of one address, and the raw reports behind it.
+//! The history of one address, and the raw reports behind it.
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use utoipa::ToSchema;
 
-use super::addresses::Standing;
-use super::{Operation, Result};
-use crate::address::Address;
-use crate::entry::Place;
-use crate::event::Event;
-use crate::service::Service;
-use crate::store::tables::{HELD, HISTORIES};
-use crate::store::{self, Read};
-use crate::time::Time;
+use super::{Operation, Result, Standing};
+use crate::app::App;
+use crate::model::{Address, Event, RawId, Time};
+use crate::store::{self, HELD, HISTORIES, Read};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Show {
@@ -37,10 +32,10 @@ pub struct Story {
 
 impl Operation for Show {
     /// With where its raw reports are, oldest first.
-    type Output = (Story, Vec<Place>);
+    type Output = (Story, Vec<RawId>);
 
-    fn run(self, service: &Service) -> Result<Self::Output> {
-        let store = &service.store;
+    fn run(self, app: &App) -> Result<Self::Output> {
+        let store = &app.store;
         let history = store.get(HISTORIES, &self.address)?.unwrap_or_default();
         let mut newest_first = store.entries_back_from(history.last_entry);
         let mut entries = newest_first.by_ref().take(self.limit).collect::<store::Result<Vec<_>>>()?;
@@ -49,24 +44,24 @@ impl Operation for Show {
 
         let once_held: Vec<u64> = entries.iter().filter(|entry| entry.is_held()).map(|entry| entry.id).collect();
         let still_held = store.get_many(HELD, &once_held)?;
-        let mut places: Vec<Place> = entries.iter().filter_map(|entry| Some(entry.mail?.place)).collect();
-        places.sort();
-        places.dedup();
+        let mut raw_ids: Vec<RawId> = entries.iter().filter_map(|entry| Some(entry.mail?.raw_id)).collect();
+        raw_ids.sort();
+        raw_ids.dedup();
         let story = Story {
-            on_allow_list: service.config.allows(&self.address),
-            standing: Standing::new(self.address, &history, service.now()),
+            on_allow_list: app.config.allows(&self.address),
+            standing: Standing::new(self.address, &history, app.now()),
             released_at: history.released_at,
             held: once_held.into_iter().zip(still_held).filter_map(|(id, held)| held.map(|()| id)).collect(),
             events: entries.iter().flat_map(|entry| entry.events()).collect(),
             truncated,
         };
-        Ok((story, places))
+        Ok((story, raw_ids))
     }
 }
 
 /// A message as it arrived.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct RawMessage(pub Place);
+pub struct RawMessage(pub RawId);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Raw {
@@ -79,8 +74,8 @@ pub enum Raw {
 impl Operation for RawMessage {
     type Output = Raw;
 
-    fn run(self, service: &Service) -> Result<Raw> {
-        match service.store.message(self.0) {
+    fn run(self, app: &App) -> Result<Raw> {
+        match app.store.message(self.0) {
             Err(store::Error::DamagedMessage) => Ok(Raw::Damaged),
             message => Ok(message?.map_or(Raw::Gone, |message| Raw::Whole(message.raw.into()))),
         }

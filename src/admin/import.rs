@@ -8,17 +8,13 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 
 use super::{LONGEST_REMARK, Operation, Result, entry_by};
-use crate::address::Address;
+use crate::app::App;
 use crate::config::Config;
-use crate::entry::{Effect, Entry, Evidence, Operator};
-use crate::history::{History, Source, Suppression};
-use crate::parse::text::clip;
+use crate::model::{
+    Address, Effect, Entry, Evidence, History, Operator, SECOND, Source, Suppression, Time, Verdict, clip,
+};
 use crate::policy;
-use crate::report::Verdict;
-use crate::service::Service;
-use crate::store::Read;
-use crate::store::tables::HISTORIES;
-use crate::time::{SECOND, Time};
+use crate::store::{HISTORIES, Read};
 
 /// A row that says "do not mail".
 #[serde_with::skip_serializing_none]
@@ -31,7 +27,7 @@ pub struct Listed {
     pub not_before: Option<Time>,
     pub until: Option<Time>,
     pub note: Option<String>,
-    pub origin: Option<Box<Origin>>,
+    pub origin: Option<Box<Exported>>,
 }
 
 impl Listed {
@@ -39,14 +35,14 @@ impl Listed {
     pub fn size(&self) -> usize {
         let verdict = self.origin.as_ref().and_then(|origin| origin.verdict.as_ref());
         let texts = self.reason.iter().chain(&self.note).chain(verdict.map(|verdict| &verdict.diagnostic));
-        let origin = self.origin.as_ref().map_or(0, |_| size_of::<Origin>());
+        let origin = self.origin.as_ref().map_or(0, |_| size_of::<Exported>());
         size_of::<Self>() + origin + self.address.as_str().len() + texts.map(String::len).sum::<usize>()
     }
 }
 
-/// What only our own export knows of a suppression.
+/// The details that only a row of our own export has.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Origin {
+pub struct Exported {
     pub source: Source,
     pub verdict: Option<Verdict>,
     pub evidence: Option<Evidence>,
@@ -54,7 +50,7 @@ pub struct Origin {
 
 /// What became of the rows.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Tally {
+pub struct RowCounts {
     pub imported: u64,
     pub already_suppressed: u64,
     pub released: u64,
@@ -63,7 +59,7 @@ pub struct Tally {
     pub retries_cancelled: u64,
 }
 
-impl AddAssign for Tally {
+impl AddAssign for RowCounts {
     fn add_assign(&mut self, other: Self) {
         self.imported += other.imported;
         self.already_suppressed += other.already_suppressed;
@@ -96,16 +92,16 @@ pub enum Mode {
 }
 
 impl Operation for Import {
-    type Output = Tally;
+    type Output = RowCounts;
 
-    fn run(self, service: &Service) -> Result<Tally> {
-        let (entry, config) = (entry_by(&self.operator, service)?, &service.config);
+    fn run(self, app: &App) -> Result<RowCounts> {
+        let (entry, config) = (entry_by(&self.operator, app)?, &app.config);
         if self.mode == Mode::DryRun {
-            let histories = service.store.get_many(HISTORIES, self.rows.iter().map(|row| &row.address))?;
-            return Ok(self.rehearse(histories, config, entry.at));
+            let histories = app.store.get_many(HISTORIES, self.rows.iter().map(|row| &row.address))?;
+            return Ok(self.dry_run(histories, config, entry.at));
         }
-        service.store.write(|transaction| {
-            let mut tally = Tally::default();
+        app.store.write(|transaction| {
+            let mut tally = RowCounts::default();
             transaction.prefetch(HISTORIES, self.rows.iter().map(|row| &row.address))?;
             for row in &self.rows {
                 let effects = transaction
@@ -126,8 +122,8 @@ impl Operation for Import {
 
 impl Import {
     /// What would happen, given the history of each row's address. Rows beyond the last history have none.
-    pub fn rehearse(&self, histories: Vec<Option<History>>, config: &Config, now: Time) -> Tally {
-        let (mut tally, mut histories) = (Tally::default(), histories.into_iter());
+    pub fn dry_run(&self, histories: Vec<Option<History>>, config: &Config, now: Time) -> RowCounts {
+        let (mut tally, mut histories) = (RowCounts::default(), histories.into_iter());
         for rows in self.rows.chunk_by(|one, other| one.address == other.address) {
             let mut history = histories.nth(rows.len() - 1).flatten().unwrap_or_default();
             rows.iter().for_each(|row| drop(self.admit(row, &mut history, config, now, &mut tally)));
@@ -135,7 +131,14 @@ impl Import {
         tally
     }
 
-    fn admit(&self, row: &Listed, history: &mut History, config: &Config, now: Time, tally: &mut Tally) -> Vec<Effect> {
+    fn admit(
+        &self,
+        row: &Listed,
+        history: &mut History,
+        config: &Config,
+        now: Time,
+        tally: &mut RowCounts,
+    ) -> Vec<Effect> {
         let suppression = self.suppression(row, now);
         // Only a row that is surely newer than a release counts against it.
         let decided_at = row.not_before.filter(|&time| time <= now).unwrap_or_default() - SECOND;

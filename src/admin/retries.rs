@@ -3,16 +3,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Error, Operation, Page, Paged, Paging, Result, entry_by};
-use crate::address::Address;
-use crate::entry::{Effect, Entry, Operator};
-use crate::event::{Details, Event};
+use super::{Error, Operation, Page, Paging, Result, entry_by};
+use crate::app::App;
+use crate::model::{Address, Details, Effect, Entry, Event, Operator, Time};
 use crate::policy::retries;
-use crate::scheduler;
-use crate::service::Service;
-use crate::store::tables::{DEAD_LETTERS, HISTORIES, LOG, SCHEDULE, Scheduled, slot};
-use crate::store::{self, Read};
-use crate::time::Time;
+use crate::store::{self, DEAD_LETTERS, HISTORIES, LOG, Read, SCHEDULE, Scheduled, schedule_key};
 
 /// A message that awaits a retry, or a dead letter.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -61,8 +56,8 @@ pub struct Retries {
 impl Operation for Retries {
     type Output = Page<Retry>;
 
-    fn run(self, service: &Service) -> Result<Page<Retry>> {
-        let (store, after, limit) = (&service.store, self.paging.after.as_ref(), self.paging.limit());
+    fn run(self, app: &App) -> Result<Page<Retry>> {
+        let (store, after, limit) = (&app.store, self.paging.after.as_ref(), self.paging.limit());
         match (self.dead, self.address) {
             (true, Some(_)) => Err(Error::Invalid("dead letters are not listed by address: `show` has them".into())),
             (true, None) => Page::of(store.scan(DEAD_LETTERS.all().after(after), limit)?, limit, |keys| {
@@ -79,18 +74,10 @@ impl Operation for Retries {
     }
 }
 
-impl Paged for Retries {
-    type Item = Retry;
-
-    fn paging(&mut self) -> &mut Paging {
-        &mut self.paging
-    }
-}
-
 fn waiting_for(store: &impl Read, address: &Address) -> store::Result<Vec<Scheduled>> {
     let history = store.get(HISTORIES, address)?.unwrap_or_default();
-    let slots: Vec<_> = history.waiting().map(|message| slot(address, message)).collect();
-    let mut waiting: Vec<Scheduled> = store.get_many(SCHEDULE, &slots)?.into_iter().flatten().collect();
+    let keys: Vec<_> = history.waiting().map(|message| schedule_key(address, message)).collect();
+    let mut waiting: Vec<Scheduled> = store.get_many(SCHEDULE, &keys)?.into_iter().flatten().collect();
     waiting.sort_by_key(|retry| retry.due_at);
     Ok(waiting)
 }
@@ -108,10 +95,10 @@ pub struct Intervene {
 impl Operation for Intervene {
     type Output = Vec<Event>;
 
-    fn run(self, service: &Service) -> Result<Vec<Event>> {
-        let entry = entry_by(&self.operator, service)?;
+    fn run(self, app: &App) -> Result<Vec<Event>> {
+        let entry = entry_by(&self.operator, app)?;
         let wanted = self.message_id.as_deref().map(|id| id.trim_matches(['<', '>']));
-        service.store.write(|transaction| {
+        app.store.write(|transaction| {
             let mut waiting = waiting_for(transaction, &self.address)?;
             waiting.retain(|retry| wanted.is_none() || retry.finding.original.message_id.as_deref() == wanted);
             if waiting.is_empty() {
@@ -119,7 +106,7 @@ impl Operation for Intervene {
             }
             let mut events = Vec::new();
             for retry in waiting {
-                let logged = scheduler::settle(transaction, retry, entry.clone(), |message| {
+                let logged = transaction.end_retry(retry, entry.clone(), |message| {
                     if self.cancel {
                         retries::cancel(message, entry.at)
                     } else {
@@ -143,12 +130,12 @@ pub struct Revive {
 impl Operation for Revive {
     type Output = Vec<Event>;
 
-    fn run(self, service: &Service) -> Result<Vec<Event>> {
-        let (id, entry) = (self.id, entry_by(&self.operator, service)?);
-        service.store.write(|transaction| {
+    fn run(self, app: &App) -> Result<Vec<Event>> {
+        let (id, entry) = (self.id, entry_by(&self.operator, app)?);
+        app.store.write(|transaction| {
             let dead = transaction.get(LOG, &id)?.unwrap_or_default();
             let (true, Some(address), Some(finding), Some(&Effect::DeadLetter { attempt, .. })) =
-                (transaction.unbury(id)?, &dead.address, &dead.finding, dead.effects.last())
+                (transaction.unlist(DEAD_LETTERS, id)?, &dead.address, &dead.finding, dead.effects.last())
             else {
                 return Err(Error::Invalid(format!("event {id} is not a dead letter: `retries --dead` lists them")));
             };

@@ -4,13 +4,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Error, Operation, Result, entry_by};
-use crate::address::{Address, Domain};
-use crate::entry::{Effect, Entry, Operator};
-use crate::return_path::SigningKey;
-use crate::service::{Service, new_signing_key};
-use crate::store::tables::{BOUNCE_DOMAIN, SIGNING_KEYS};
-use crate::store::{self, Read};
-use crate::time::DAY;
+use crate::app::{App, random_secret};
+use crate::model::{Address, DAY, Domain, Effect, Entry, Operator};
+use crate::store::{self, BOUNCE_DOMAIN, Read, SIGNING_KEYS};
+use crate::trust::SigningKey;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Sign {
@@ -28,18 +25,18 @@ pub struct Signed {
 impl Operation for Sign {
     type Output = Vec<Signed>;
 
-    fn run(self, service: &Service) -> Result<Vec<Signed>> {
-        let domain = match self.domain.or_else(|| service.config.domains.first().cloned()) {
+    fn run(self, app: &App) -> Result<Vec<Signed>> {
+        let domain = match self.domain.or_else(|| app.config.domains.first().cloned()) {
             Some(domain) => domain,
-            None => service.store.get(BOUNCE_DOMAIN, &())?.ok_or_else(|| {
+            None => app.store.get(BOUNCE_DOMAIN, &())?.ok_or_else(|| {
                 Error::Invalid(
                     "a return path needs a domain: set `domains` in the configuration, or give --domain".into(),
                 )
             })?,
         };
-        let keys = service.signing_keys();
+        let keys = app.signing_keys();
         let key = keys.last().ok_or_else(|| store::Error::Damaged("it has no signing key".into()))?;
-        let (now, lifetime) = (service.now(), service.config.trust.return_path_lifetime);
+        let (now, lifetime) = (app.now(), app.config.trust.return_path_lifetime);
         let sign = |address| Signed { return_path: key.sign(&address, &domain, now, lifetime), address };
         Ok(self.addresses.into_iter().map(sign).collect())
     }
@@ -52,8 +49,8 @@ pub struct Keys;
 impl Operation for Keys {
     type Output = Vec<SigningKey>;
 
-    fn run(self, service: &Service) -> Result<Vec<SigningKey>> {
-        Ok(service.signing_keys().iter().filter(|key| key.is_valid(service.now())).cloned().collect())
+    fn run(self, app: &App) -> Result<Vec<SigningKey>> {
+        Ok(app.signing_keys().iter().filter(|key| key.is_valid(app.now())).cloned().collect())
     }
 }
 
@@ -67,20 +64,20 @@ pub struct Rotate {
 impl Operation for Rotate {
     type Output = Vec<SigningKey>;
 
-    fn run(self, service: &Service) -> Result<Vec<SigningKey>> {
-        let mut entry = Entry { effects: vec![Effect::KeysRotated], ..entry_by(&self.operator, service)? };
+    fn run(self, app: &App) -> Result<Vec<SigningKey>> {
+        let mut entry = Entry { effects: vec![Effect::KeysRotated], ..entry_by(&self.operator, app)? };
         let now = entry.at;
-        service.store.write(|transaction| {
+        app.store.write(|transaction| {
             let mut keys = transaction.get(SIGNING_KEYS, &())?.unwrap_or_default();
             keys.retain(|key| !self.revoke && key.is_valid(now));
             for key in &mut keys {
-                key.valid_until.get_or_insert(now + service.config.trust.return_path_lifetime + DAY);
+                key.valid_until.get_or_insert(now + app.config.trust.return_path_lifetime + DAY);
             }
-            keys.push(new_signing_key(now)?);
+            keys.push(SigningKey::new(random_secret()?, now));
             transaction.log(&mut entry)?;
             transaction.put(SIGNING_KEYS, &(), &keys)
         })?;
-        service.refresh_signing_keys()?;
-        Keys.run(service)
+        app.refresh_signing_keys()?;
+        Keys.run(app)
     }
 }

@@ -6,15 +6,10 @@ use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 use utoipa::{IntoParams, ToSchema};
 
-use super::webhooks::{Lag, Lags};
-use super::{Error, Operation, Result};
-use crate::doubt::HOW_TO_VERIFY;
-use crate::report::{Class, Reason};
-use crate::service::Service;
-use crate::store::Read;
-use crate::store::tables::{TALLIES, Totals};
-use crate::tally::Fact;
-use crate::time::{DAY, Time};
+use super::{Error, Lag, Lags, Operation, Result};
+use crate::app::App;
+use crate::model::{Class, DAY, Fact, HOW_TO_VERIFY, Reason, Time};
+use crate::store::{Read, TALLIES, Totals};
 
 const DEFAULT_DAYS: u32 = 30;
 const TOP: usize = 10;
@@ -92,9 +87,9 @@ pub struct DiagnosticCount {
 impl Operation for Stats {
     type Output = Figures;
 
-    fn run(self, service: &Service) -> Result<Figures> {
-        let (first, last) = self.days(service)?;
-        let Totals { suppressed, held, retries, dead_letters, .. } = service.store.totals()?;
+    fn run(self, app: &App) -> Result<Figures> {
+        let (first, last) = self.days(app)?;
+        let Totals { suppressed, held, retries, dead_letters, .. } = app.store.totals()?;
         let mut figures = Figures {
             since: Time::start_of_day(first),
             until: Time::start_of_day(last) + DAY,
@@ -104,12 +99,12 @@ impl Operation for Stats {
             dead_letters,
             held,
             to_verify: (held > 0).then(|| HOW_TO_VERIFY.into()),
-            webhooks: Lags.run(service)?,
+            webhooks: Lags.run(app)?,
             ..Figures::default()
         };
         let mut facts = BTreeMap::new();
         for day in first..=last {
-            let sheets = service.store.scan(TALLIES.all().within(&u64::from(day)), SHEETS)?;
+            let sheets = app.store.scan(TALLIES.all().within(&u64::from(day)), SHEETS)?;
             let mut classes = none_yet();
             for (fact, count) in sheets.into_iter().flat_map(|(_, sheet)| sheet.into_counts()) {
                 if let Fact::Reason(class, _) = fact {
@@ -130,11 +125,11 @@ impl Operation for Stats {
 
 impl Stats {
     /// The first and the last, among those for which counts are kept.
-    fn days(&self, service: &Service) -> Result<(u32, u32)> {
-        let now = service.now();
+    fn days(&self, app: &App) -> Result<(u32, u32)> {
+        let now = app.now();
         let last = self.until.map_or(now, |until| now.min(Time::from_millis(until.millis().saturating_sub(1)))).day();
         let first = self.since.map_or(last.saturating_sub(DEFAULT_DAYS - 1), Time::day);
-        let oldest_kept = now - service.config.retention.events;
+        let oldest_kept = now - app.config.retention.events;
         if last < oldest_kept.day() {
             let date = oldest_kept.utc().date_naive();
             return Err(Error::Invalid(format!("counts go back only to {date}, as retention.events says")));

@@ -2,16 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::addresses::{Standing, change_each};
-use super::{Error, Operation, PAGE, Page, Paged, Paging, Result};
-use crate::address::Domain;
-use crate::entry::Operator;
-use crate::history::{History, Source};
+use super::addresses::change_each;
+use super::{Error, Operation, PAGE, Page, Paging, Result, Standing};
+use crate::app::App;
+use crate::model::{Domain, History, Operator, Source, Time};
 use crate::policy;
-use crate::service::Service;
-use crate::store::Read;
-use crate::store::tables::HISTORIES;
-use crate::time::Time;
+use crate::store::{HISTORIES, Read};
 
 /// Chooses suppressions. Every condition that is given must hold.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -55,10 +51,10 @@ pub struct List {
 impl Operation for List {
     type Output = Page<Standing>;
 
-    fn run(self, service: &Service) -> Result<Page<Standing>> {
-        let (now, limit) = (service.now(), self.paging.limit());
+    fn run(self, app: &App) -> Result<Page<Standing>> {
+        let (now, limit) = (app.now(), self.paging.limit());
         let span = self.filter.domain.as_ref().map_or(HISTORIES.all(), |domain| HISTORIES.all().within(domain));
-        let mut histories = service.store.scan(span.after(self.paging.after.as_ref()), PAGE)?;
+        let mut histories = app.store.scan(span.after(self.paging.after.as_ref()), PAGE)?;
         // The page ends with the last match that it has room for.
         let mut matches = (1..).zip(&histories).filter(|(_, (_, history))| self.filter.matches(history, now));
         let read = matches.nth(limit - 1).map_or(PAGE, |(read, _)| read);
@@ -67,14 +63,6 @@ impl Operation for List {
             let chosen = histories.iter().filter(|(_, history)| self.filter.matches(history, now));
             chosen.map(|(key, history)| Ok(Standing::new(key.address()?, history, now))).collect()
         })
-    }
-}
-
-impl Paged for List {
-    type Item = Standing;
-
-    fn paging(&mut self) -> &mut Paging {
-        &mut self.paging
     }
 }
 
@@ -92,7 +80,7 @@ pub struct ReleaseMatching {
 impl Operation for ReleaseMatching {
     type Output = Page<Standing>;
 
-    fn run(self, service: &Service) -> Result<Page<Standing>> {
+    fn run(self, app: &App) -> Result<Page<Standing>> {
         let Self { mut filter, dry_run, operator, paging } = self;
         if filter == Filter::default() {
             return Err(Error::Invalid("name the addresses to release, or choose them with a filter".into()));
@@ -100,24 +88,16 @@ impl Operation for ReleaseMatching {
         if filter.sources.is_empty() {
             filter.sources = vec![Source::Bounce, Source::SoftHistory];
         }
-        let mut page = List { filter: filter.clone(), paging }.run(service)?;
+        let mut page = List { filter: filter.clone(), paging }.run(app)?;
         if !dry_run && !page.items.is_empty() {
             let addresses = page.items.iter().map(|standing| standing.address.clone()).collect();
             // Tested again inside the transaction, since a complaint may have come in between.
-            let released = change_each(service, addresses, &operator, |history, now| {
+            let released = change_each(app, addresses, &operator, |history, now| {
                 if filter.matches(history, now) { policy::release(history, now) } else { Vec::new() }
             })?;
             let mut released = released.iter();
             page.items.retain(|_| released.next().is_some_and(|released| released.changed));
         }
         Ok(page)
-    }
-}
-
-impl Paged for ReleaseMatching {
-    type Item = Standing;
-
-    fn paging(&mut self) -> &mut Paging {
-        &mut self.paging
     }
 }

@@ -4,9 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Operation, Result};
-use crate::service::Service;
-use crate::store::Read;
-use crate::store::tables::{POSITIONS, Position, WEBHOOKS};
+use crate::app::App;
+use crate::store::{POSITIONS, Position, Read, WEBHOOKS};
 
 /// Of the endpoints that `serve` last started with. The figures are saved once a second.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,8 +28,8 @@ pub struct Lag {
 impl Operation for Lags {
     type Output = Vec<Lag>;
 
-    fn run(self, service: &Service) -> Result<Vec<Lag>> {
-        let store = &service.store;
+    fn run(self, app: &App) -> Result<Vec<Lag>> {
+        let store = &app.store;
         let endpoints = store.get(WEBHOOKS, &())?.unwrap_or_default();
         let positions = store.get_many(POSITIONS, endpoints.iter().map(|(name, _)| name))?;
         let last_event = store.totals()?.last_event;

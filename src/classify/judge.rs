@@ -1,31 +1,30 @@
 //! Gives one delivery its verdict.
 //!
-//! A report offers several texts. They are heard nearest to the cause first: the refusing server's reply, the notice's
+//! A report offers several texts. They are tried nearest to the cause first: the refusing server's reply, the notice's
 //! words about the recipient, the `Status` field, the rest of the notice, the subject. The first to give a cause
-//! decides. Reporting servers invent causes, so once a reply is quoted nothing else may suppress; nor may it
-//! when the reply could have been cut off.
+//! decides. Reporting servers invent causes. So if a reply is quoted, or may have been cut off, only that reply can
+//! make an address `hard`.
 
 use std::cell::LazyCell;
 
-use super::rules::{Evidence, Rule, Rules};
-use crate::parse::cues::{Cue, Place};
-use crate::parse::reply::{self, Stage};
-use crate::parse::words::{Word, words};
-use crate::parse::{Action, Delivery, Ending, Parsed, text};
-use crate::report::{Class, Reason, Verdict};
-use crate::status::{Status, refusal_codes};
+use super::rules::{Rule, RuleInput, Rules};
+use crate::model::{Class, Reason, Status, Verdict, refusal_codes, text};
+use crate::parse::cues::{Cue, Section};
+use crate::parse::notice::reply::{self, Stage};
+use crate::parse::{Action, Delivery, Ending, Parsed};
+use crate::phrase::{Word, words};
 
 const LONGEST_DIAGNOSTIC: usize = 1000;
 
 /// The rule that decided, and the text that it decided on.
-struct Finding<'a> {
+struct Decision<'a> {
     rule: &'a Rule,
     text: &'a str,
 }
 
 /// Where a text stands in the report.
 #[derive(Clone, Copy, PartialEq)]
-enum Source {
+enum TextSource {
     Reply,
     Passage,
     StatusField,
@@ -34,11 +33,11 @@ enum Source {
 }
 
 pub fn judge(rules: &Rules, delivery: &Delivery, parsed: &Parsed) -> Verdict {
-    let case = Case::new(delivery, parsed);
+    let failed = FailedDelivery::new(delivery, parsed);
     let verdict = |class, reason, rule: &str, text: &str| Verdict {
         class,
         reason,
-        status: case.status().map(|status| status.to_string()),
+        status: failed.status().map(|status| status.to_string()),
         diagnostic: text::one_line(text, LONGEST_DIAGNOSTIC),
         rule: rule.to_owned(),
         remote_server: delivery.remote_server.clone().or_else(|| reply::remote_server(&delivery.passage)),
@@ -50,15 +49,15 @@ pub fn judge(rules: &Rules, delivery: &Delivery, parsed: &Parsed) -> Verdict {
         }
         _ => {}
     }
-    let (finding, has_expired) = case.hear(rules);
-    let is_temporary = has_expired || case.is_temporary(finding.as_ref().is_some_and(|found| found.rule.permanent));
-    let (reason, rule, text) = match finding {
-        Some(Finding { rule, text }) => (rule.reason, rule.id.as_str(), text),
-        None => (Reason::Unknown, "no-rule", case.nearest_text()),
+    let (decision, has_expired) = failed.decide(rules);
+    let is_temporary = has_expired || failed.is_temporary(decision.as_ref().is_some_and(|found| found.rule.permanent));
+    let (reason, rule, text) = match decision {
+        Some(Decision { rule, text }) => (rule.reason, rule.id.as_str(), text),
+        None => (Reason::Unknown, "no-rule", failed.nearest_text()),
     };
     match delivery.action {
         Some(Action::Delayed) => verdict(Class::Delayed, reason, rule, text),
-        _ if (is_temporary && reason == Reason::Unknown) || (reason == Reason::Expired && case.quotes_deferral()) => {
+        _ if (is_temporary && reason == Reason::Unknown) || (reason == Reason::Expired && failed.quotes_deferral()) => {
             verdict(Class::Soft, Reason::TemporaryFailure, rule, text)
         }
         _ if is_temporary => verdict(Class::Soft, reason, rule, text),
@@ -71,7 +70,7 @@ pub fn judge_reply(rules: &Rules, reply: &str) -> Verdict {
     judge(rules, &Delivery { diagnostic: reply.to_owned(), ..Delivery::default() }, &Parsed::default())
 }
 
-struct Case<'a> {
+struct FailedDelivery<'a> {
     delivery: &'a Delivery,
     parsed: &'a Parsed,
     /// The `Diagnostic-Code` field, or else the reply that the notice quotes.
@@ -81,7 +80,7 @@ struct Case<'a> {
     reply_status: Option<Status>,
 }
 
-impl<'a> Case<'a> {
+impl<'a> FailedDelivery<'a> {
     fn new(delivery: &'a Delivery, parsed: &'a Parsed) -> Self {
         let shared = if parsed.deliveries.len() == 1 { parsed.shared_text.as_str() } else { "" };
         let reply = reply::quoted(&delivery.diagnostic)
@@ -118,50 +117,50 @@ impl<'a> Case<'a> {
     }
 
     /// The deciding rule, and whether the reporting server gave up after retrying, which it does only on a deferral.
-    fn hear(&self, rules: &'a Rules) -> (Option<Finding<'a>>, bool) {
+    fn decide(&self, rules: &'a Rules) -> (Option<Decision<'a>>, bool) {
         let Self { delivery, parsed, reply, .. } = *self;
         let stage = LazyCell::new(|| self.stage());
         // Sendmail's "Service unavailable" is its own word for any failure, and no reply.
         let quotes_reply =
             self.code.is_some() && reply::has_words(reply) && !reply.ends_with("... Service unavailable");
         let texts = [
-            (Source::Reply, reply),
-            (Source::Passage, if reply.len() == delivery.diagnostic.len() { "" } else { &delivery.diagnostic }),
-            (Source::Passage, &delivery.passage),
-            (Source::StatusField, ""),
-            (Source::Notice, &parsed.shared_text),
-            (Source::Subject, if parsed.deliveries.len() == 1 { &parsed.subject_cause } else { "" }),
+            (TextSource::Reply, reply),
+            (TextSource::Passage, if reply.len() == delivery.diagnostic.len() { "" } else { &delivery.diagnostic }),
+            (TextSource::Passage, &delivery.passage),
+            (TextSource::StatusField, ""),
+            (TextSource::Notice, &parsed.shared_text),
+            (TextSource::Subject, if parsed.deliveries.len() == 1 { &parsed.subject_cause } else { "" }),
         ];
         let (mut weak, mut has_expired) = (None, false);
         for (source, text) in texts {
             let status = match source {
-                Source::Reply => self.reply_status,
-                Source::StatusField => delivery.status,
+                TextSource::Reply => self.reply_status,
+                TextSource::StatusField => delivery.status,
                 _ => Status::innermost(text).filter(|_| !quotes_reply),
             };
             if text.is_empty() && status.is_none() {
                 continue;
             }
             // The rest of the notice is boilerplate beside a reply that says anything at all.
-            if matches!(source, Source::Notice | Source::Subject) && quotes_reply && weak.is_some() {
+            if matches!(source, TextSource::Notice | TextSource::Subject) && quotes_reply && weak.is_some() {
                 break;
             }
             let (row, lists_causes) = statements(text);
             let may_suppress = !lists_causes
                 && match (source, parsed.ending) {
-                    (Source::Reply, _) => true,
-                    (_, Ending::CutShort) | (Source::Subject, Ending::Open) => false,
+                    (TextSource::Reply, _) => true,
+                    (_, Ending::CutShort) | (TextSource::Subject, Ending::Open) => false,
                     _ => !quotes_reply && !has_bullets(text),
                 };
-            let (candidates, evidence) = (rules.candidates(&row), Evidence { text, status, stage: &|| *stage });
-            has_expired |= candidates.iter().any(|rule| rule.reason == Reason::Expired && rule.holds(&evidence));
+            let (candidates, input) = (rules.candidates(&row), RuleInput { text, status, stage: &|| *stage });
+            has_expired |= candidates.iter().any(|rule| rule.reason == Reason::Expired && rule.holds(&input));
             let text = if text.is_empty() { self.nearest_text() } else { text };
             match candidates
                 .iter()
-                .find(|rule| (may_suppress || !rule.reason.class().suppresses()) && rule.holds(&evidence))
+                .find(|rule| (may_suppress || !rule.reason.class().suppresses()) && rule.holds(&input))
             {
-                Some(&rule) if rule.weak => weak = weak.or(Some(Finding { rule, text })),
-                Some(&rule) => return (Some(Finding { rule, text }), has_expired),
+                Some(&rule) if rule.weak => weak = weak.or(Some(Decision { rule, text })),
+                Some(&rule) => return (Some(Decision { rule, text }), has_expired),
                 None => {}
             }
         }
@@ -205,7 +204,7 @@ impl<'a> Case<'a> {
 fn statements(text: &str) -> (Vec<Word>, bool) {
     let mut row = words(text);
     let (mut hedges, mut lists_causes) = (Vec::new(), false);
-    Place::Cause.find(&row, |cue, start| match cue {
+    Section::Cause.find(&row, |cue, start| match cue {
         Cue::Hedge => hedges.push(start),
         _ => lists_causes = true,
     });

@@ -3,6 +3,7 @@
 //! Reading does no I/O and cannot fail. When in doubt it does not suppress.
 
 mod judge;
+mod load;
 mod rule_file;
 mod rules;
 
@@ -11,9 +12,8 @@ use std::collections::hash_map::Entry;
 
 pub use self::rule_file::BadRule;
 pub use self::rules::Rules;
-use crate::parse::text::dotted_names;
+use crate::model::{Class, FoundIn, Reason, Recipient, Report, Verdict, dotted_names};
 use crate::parse::{self, Delivery, Parsed};
-use crate::report::{Class, FoundIn, Reason, Recipient, Report, Verdict};
 
 #[derive(Debug, Default)]
 pub struct Reader {
@@ -72,15 +72,15 @@ impl Reader {
 /// An alias is reported once for each of its targets, and is not dead while any of them may be alive.
 fn once_each(recipients: Vec<Recipient>) -> Vec<Recipient> {
     let mut kept: Vec<Recipient> = Vec::new();
-    let mut places = HashMap::new();
+    let mut positions = HashMap::new();
     for recipient in recipients {
-        match places.entry(recipient.address.clone()) {
-            Entry::Vacant(place) => {
-                place.insert(kept.len());
+        match positions.entry(recipient.address.clone()) {
+            Entry::Vacant(slot) => {
+                slot.insert(kept.len());
                 kept.push(recipient);
             }
-            Entry::Occupied(place) => {
-                let earlier = &mut kept[*place.get()];
+            Entry::Occupied(slot) => {
+                let earlier = &mut kept[*slot.get()];
                 if earlier.verdict.class.suppresses() && !recipient.verdict.class.suppresses() {
                     *earlier = recipient;
                 }

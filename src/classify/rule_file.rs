@@ -7,8 +7,8 @@ use std::ops::Range;
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::parse::reply::Stage;
-use crate::report::Reason;
+use crate::model::Reason;
+use crate::parse::notice::reply::Stage;
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {cause}")]

@@ -1,32 +1,25 @@
-//! The rules that name a cause of failure: `rules.toml`, with the operator's before or in place of them.
+//! The rules that name a cause of failure: which of them apply to a text.
 //!
 //! The first rule that applies wins. All phrases are found in one pass over a text, and a built-in regular expression
-//! is compiled only when the rest of its rule first holds.
+//! is compiled only when the rule's other conditions are first met.
 
 use std::sync::OnceLock;
 
 use regex::{Regex, RegexBuilder};
-use toml::Spanned;
 
-use super::judge;
-use super::rule_file::{BadRule, RuleFile, WrittenRule};
-use crate::parse::phrases::Phrases;
-use crate::parse::reply::Stage;
-use crate::parse::words::Word;
-use crate::report::{Class, Reason};
-use crate::status::Status;
-
-const BUILT_IN: &str = include_str!("rules.toml");
+use crate::model::{Reason, Status};
+use crate::parse::notice::reply::Stage;
+use crate::phrase::{Phrases, Word};
 
 #[derive(Debug)]
 pub struct Rules {
-    rules: Vec<Rule>,
+    pub(super) rules: Vec<Rule>,
     /// Each phrase with the index of its rule.
-    phrases: Phrases<(usize, Effect)>,
+    pub(super) phrases: Phrases<(usize, PhraseRole)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Effect {
+pub(super) enum PhraseRole {
     Absent,
     Supports,
     Vetoes,
@@ -38,15 +31,15 @@ pub(super) struct Rule {
     pub reason: Reason,
     pub weak: bool,
     pub permanent: bool,
-    has_phrases: bool,
-    pattern: Option<(String, OnceLock<Option<Regex>>)>,
+    pub has_phrases: bool,
+    pub pattern: Option<(String, OnceLock<Option<Regex>>)>,
     /// Subject and detail; no detail stands for all.
-    statuses: Vec<(u16, Option<u16>)>,
-    stage: Option<Stage>,
+    pub statuses: Vec<(u16, Option<u16>)>,
+    pub stage: Option<Stage>,
 }
 
 /// One text of a report, as rules see it.
-pub(super) struct Evidence<'a> {
+pub(super) struct RuleInput<'a> {
     pub text: &'a str,
 
     pub status: Option<Status>,
@@ -54,177 +47,33 @@ pub(super) struct Evidence<'a> {
     pub stage: &'a dyn Fn() -> Option<Stage>,
 }
 
-impl Default for Rules {
-    fn default() -> Self {
-        Self::load(None).expect("the built-in rules are well formed")
-    }
-}
-
 impl Rules {
-    /// The built-in rules, changed by the text of the operator's rule file. Its examples are checked too.
-    pub fn load(operator_file: Option<&str>) -> Result<Self, BadRule> {
-        let text = operator_file.unwrap_or_default();
-        let (built_in, own) = (RuleFile::parse(BUILT_IN)?, RuleFile::parse(text)?);
-        let is_built_in = |id: &Spanned<String>| built_in.rules.iter().any(|rule| rule.id == *id);
-        if let Some(id) = own.disable.iter().find(|id| !is_built_in(id)) {
-            return Err(BadRule::at(text, id.span(), format!("there is no built-in rule {:?}", id.get_ref())));
-        }
-        for (index, rule) in own.rules.iter().enumerate() {
-            if own.rules[..index].iter().any(|earlier| earlier.id == rule.id) {
-                return Err(BadRule::at(text, rule.id.span(), format!("the id {:?} is used twice", rule.id.get_ref())));
-            }
-            if let Some(pattern) = &rule.pattern {
-                compile(pattern.get_ref()).map_err(|cause| BadRule::at(text, pattern.span(), cause))?;
-            }
-        }
-
-        let mut rules = Self { rules: Vec::new(), phrases: Phrases::default() };
-        for (file, text) in [(&built_in, BUILT_IN), (&own, text)] {
-            for (name, list) in &file.words {
-                rules.phrases.define(name, list.get_ref()).map_err(|cause| BadRule::at(text, list.span(), cause))?;
-            }
-        }
-        for rule in own.rules.iter().filter(|rule| !is_built_in(&rule.id)) {
-            rules.add(rule, text)?;
-        }
-        for rule in built_in.rules.iter().filter(|rule| !own.disable.contains(&rule.id)) {
-            match own.rules.iter().find(|replacement| replacement.id == rule.id) {
-                Some(replacement) => rules.add(replacement, text)?,
-                None => rules.add(rule, BUILT_IN)?,
-            }
-        }
-        own.rules.iter().try_for_each(|rule| rules.misjudged_examples(rule, text).next().map_or(Ok(()), Err))?;
-        Ok(rules)
-    }
-
-    fn add(&mut self, rule: &WrittenRule, file: &str) -> Result<(), BadRule> {
-        if matches!(rule.reason.class(), Class::Delivered | Class::Complaint) {
-            return Err(BadRule::at(file, rule.id.span(), format!("{} is not a cause of failure", rule.reason)));
-        }
-        if rule.phrases.is_empty() && rule.pattern.is_none() && rule.status.is_empty() && rule.stage.is_none() {
-            return Err(BadRule::at(file, rule.id.span(), "a rule needs `phrases`, `pattern`, `status` or `stage`"));
-        }
-        for (phrases, effect) in [(&rule.phrases, Effect::Supports), (&rule.unless, Effect::Vetoes)] {
-            for phrase in phrases {
-                let added = self.phrases.add(phrase.get_ref(), (self.rules.len(), effect));
-                added.map_err(|cause| BadRule::at(file, phrase.span(), cause))?;
-            }
-        }
-        let statuses = rule.status.iter().map(|status| {
-            parse_status(status.get_ref()).ok_or_else(|| {
-                BadRule::at(file, status.span(), "a rule's status looks like x.1.1, or x.7.* for all of x.7")
-            })
-        });
-        self.rules.push(Rule {
-            id: rule.id.get_ref().clone(),
-            reason: rule.reason,
-            weak: rule.weak,
-            permanent: rule.permanent,
-            has_phrases: !rule.phrases.is_empty(),
-            pattern: rule.pattern.as_ref().map(|pattern| (pattern.get_ref().clone(), OnceLock::new())),
-            statuses: statuses.collect::<Result<_, _>>()?,
-            stage: rule.stage,
-        });
-        Ok(())
-    }
-
-    /// Holds a rule's examples against the whole set, so that shadowing shows.
-    fn misjudged_examples(&self, rule: &WrittenRule, file: &str) -> impl Iterator<Item = BadRule> {
-        let examples = rule.examples.iter().map(|example| (example, true));
-        examples.chain(rule.counter_examples.iter().map(|example| (example, false))).filter_map(
-            move |(example, is_its)| {
-                let winner = judge::judge_reply(self, example.get_ref()).rule;
-                let what = if is_its { "example" } else { "counter-example" };
-                let cause = format!("the {what} {:?} is decided by the rule {winner:?}", example.get_ref());
-                ((winner == *rule.id.get_ref()) != is_its).then(|| BadRule::at(file, example.span(), cause))
-            },
-        )
-    }
-
     /// The rules whose phrases allow them for these words, in their order of precedence.
     pub(super) fn candidates(&self, words: &[Word]) -> Vec<&Rule> {
-        let mut effects = vec![Effect::Absent; self.rules.len()];
-        self.phrases.find(words, |(rule, effect), _| effects[rule] = effects[rule].max(effect));
+        let mut roles = vec![PhraseRole::Absent; self.rules.len()];
+        self.phrases.find(words, |(rule, role), _| roles[rule] = roles[rule].max(role));
         let is_allowed =
-            |rule: &Rule, effect| effect == if rule.has_phrases { Effect::Supports } else { Effect::Absent };
-        self.rules.iter().zip(effects).filter_map(|(rule, effect)| is_allowed(rule, effect).then_some(rule)).collect()
+            |rule: &Rule, role| role == if rule.has_phrases { PhraseRole::Supports } else { PhraseRole::Absent };
+        self.rules.iter().zip(roles).filter_map(|(rule, role)| is_allowed(rule, role).then_some(rule)).collect()
     }
 }
 
 impl Rule {
     /// Whether the conditions other than phrases hold.
-    pub fn holds(&self, evidence: &Evidence) -> bool {
+    pub fn holds(&self, input: &RuleInput) -> bool {
         let has_status = |status: Status| {
             self.statuses.iter().any(|&(subject, detail)| {
                 subject == status.subject && detail.is_none_or(|detail| detail == status.detail)
             })
         };
-        (self.statuses.is_empty() || evidence.status.is_some_and(has_status))
-            && (self.stage.is_none() || self.stage == (evidence.stage)())
+        (self.statuses.is_empty() || input.status.is_some_and(has_status))
+            && (self.stage.is_none() || self.stage == (input.stage)())
             && self.pattern.as_ref().is_none_or(|(source, compiled)| {
-                compiled
-                    .get_or_init(|| compile(source).ok())
-                    .as_ref()
-                    .is_some_and(|regex| regex.is_match(evidence.text))
+                compiled.get_or_init(|| compile(source).ok()).as_ref().is_some_and(|regex| regex.is_match(input.text))
             })
     }
 }
 
-fn compile(pattern: &str) -> Result<Regex, regex::Error> {
+pub(super) fn compile(pattern: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(pattern).case_insensitive(true).build()
-}
-
-fn parse_status(text: &str) -> Option<(u16, Option<u16>)> {
-    let (subject, detail) = text.strip_prefix("x.")?.split_once('.')?;
-    Some((subject.parse().ok()?, if detail == "*" { None } else { Some(detail.parse().ok()?) }))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_built_in_rule_wins_its_examples_and_loses_its_counter_examples() {
-        let (rules, file) = (Rules::default(), RuleFile::parse(BUILT_IN).unwrap());
-        let faults: Vec<_> = file
-            .rules
-            .iter()
-            .flat_map(|rule| rules.misjudged_examples(rule, BUILT_IN))
-            .map(|fault| fault.to_string())
-            .collect();
-        assert!(faults.is_empty(), "{}", faults.join("\n"));
-        for (index, rule) in file.rules.iter().enumerate() {
-            assert!(!rule.examples.is_empty(), "{} has no example", rule.id);
-            assert!(file.rules[..index].iter().all(|earlier| earlier.id != rule.id), "{} is used twice", rule.id);
-        }
-    }
-
-    #[test]
-    fn faults_in_an_operators_file_name_their_line() {
-        for (rest, expected) in [
-            ("phrase = ['x']", "line 4: unknown field `phrase`"),
-            ("pattern = '('", "line 4: regex parse error"),
-            ("phrases = [\n'a',\n'$nope']", "line 6: there is no word list $nope"),
-            ("status = ['5.1']", "line 4: a rule's status looks like"),
-            ("", "line 2: a rule needs"),
-            ("phrases = ['zap']\nexamples = ['550 mailbox full']", "line 5: the example"),
-            ("phrases = ['zap']\n[[rule]]\nid = 'mine'\nreason = 'spam'", "line 6: the id \"mine\" is used twice"),
-        ] {
-            let error = Rules::load(Some(&format!("[[rule]]\nid = 'mine'\nreason = 'spam'\n{rest}"))).unwrap_err();
-            assert!(error.to_string().starts_with(expected), "{error}");
-        }
-    }
-
-    #[test]
-    fn an_operator_adds_replaces_and_disables_rules() {
-        let winner = |file: &str| {
-            let verdict = judge::judge_reply(&Rules::load(Some(file)).unwrap(), "550 ZX-9 mailbox full");
-            (verdict.rule, verdict.reason)
-        };
-        assert_eq!(winner(""), ("mailbox-full".into(), Reason::MailboxFull));
-        assert_eq!(winner("[[rule]]\nid = 'zx'\nreason = 'spam'\npattern = 'zx-\\d'"), ("zx".into(), Reason::Spam));
-        let replaced = "[[rule]]\nid = 'mailbox-full'\nreason = 'policy'\nphrases = ['$mailbox full']";
-        assert_eq!(winner(replaced), ("mailbox-full".into(), Reason::Policy));
-        assert_eq!(winner("disable = ['mailbox-full']").1, Reason::Unknown);
-    }
 }

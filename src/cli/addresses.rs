@@ -4,14 +4,12 @@ use std::process::ExitCode;
 
 use super::Context;
 use super::options::{FilterArgs, OperatorArgs};
-use super::output::{Output, Row, cell, shortened};
-use crate::address::Address;
-use crate::admin::Paging;
-use crate::admin::addresses::{Changed, Check, Release, Standing, Status, Suppress};
-use crate::admin::forget::{Forget, Forgotten};
-use crate::admin::suppressions::{List, ReleaseMatching};
-use crate::control::Access;
-use crate::entry::Operator;
+use super::output::{Output, Tabular, cell, shortened};
+use crate::admin::{
+    Changed, Check, Forget, Forgotten, List, Paging, Release, ReleaseMatching, Standing, Status, Suppress,
+};
+use crate::model::{Address, Operator};
+use crate::server::control::Access;
 
 /// May I mail this address? Exits 1 if any is suppressed
 #[derive(clap::Args)]
@@ -143,7 +141,7 @@ pub fn forget(ForgetArgs { addresses, operator }: ForgetArgs, context: &mut Cont
     Ok(context.output.rows(&forgotten.collect::<anyhow::Result<Vec<_>>>()?)?)
 }
 
-impl Row for Standing {
+impl Tabular for Standing {
     const COLUMNS: &[&str] = &["ADDRESS", "STATUS", "REASON", "WHEN", "DETAIL"];
 
     fn cells(&self) -> Vec<String> {
@@ -157,7 +155,7 @@ impl Row for Standing {
     }
 }
 
-impl Row for Changed {
+impl Tabular for Changed {
     const COLUMNS: &[&str] = &["ADDRESS", "STATUS", "CHANGED"];
 
     fn cells(&self) -> Vec<String> {
@@ -166,7 +164,7 @@ impl Row for Changed {
     }
 }
 
-impl Row for Forgotten {
+impl Tabular for Forgotten {
     const COLUMNS: &[&str] = &["ADDRESS", "RESULT"];
 
     fn cells(&self) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, ensure};
 use bytesize::ByteSize;
@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::Context;
 use super::output::warn;
-use crate::control::{Access, take_folder};
+use crate::config::write_private_with;
+use crate::server::control::{Access, take_folder};
 use crate::store::{Location, backup};
 
 /// Write the whole store, with raw messages and signing keys, to one file; `serve` can keep running
@@ -23,17 +24,9 @@ pub struct BackupArgs {
 
 pub fn backup(BackupArgs { file }: BackupArgs, context: &mut Context) -> anyhow::Result<()> {
     ensure!(file.is_file() || !file.exists(), "{} is not a plain file", file.display());
-    let write = || {
-        let file = std::path::absolute(&file)?;
-        let folder = file.parent().unwrap_or(Path::new("/"));
-        let draft = tempfile::NamedTempFile::new_in(folder)?;
-        let damaged = context.client(Access::Existing).backup(draft.as_file().try_clone()?)?;
-        draft.as_file().sync_all()?;
-        let bytes = draft.persist(&file)?.metadata()?.len();
-        File::open(folder)?.sync_all()?;
-        anyhow::Ok((bytes, damaged))
-    };
-    let (bytes, damaged) = write().with_context(|| format!("cannot back up to {}", file.display()))?;
+    let written = write_private_with(&file, |draft| context.client(Access::Existing).backup(draft.try_clone()?));
+    let damaged = written.with_context(|| format!("cannot back up to {}", file.display()))?;
+    let bytes = file.metadata()?.len();
     damaged.iter().for_each(|id| warn(format_args!("the raw message of event {id} is damaged, and was left out")));
     let text = format!("Wrote {} to {}. It holds the signing keys: keep it private.", ByteSize(bytes), file.display());
     Ok(context.output.result(json!({ "file": file.to_string_lossy(), "bytes": bytes, "damaged": damaged }), text)?)
@@ -51,11 +44,11 @@ pub struct RestoreArgs {
 }
 
 pub fn restore(RestoreArgs { file, force }: RestoreArgs, context: &mut Context) -> anyhow::Result<()> {
-    let (folder, location) = (&context.settings.folder, context.settings.location());
+    let (folder, location) = (&context.settings.folder, &context.settings.location);
     let restore = || {
         let mut backup = BufReader::new(File::open(&file)?);
         if let Location::Postgres(_) = location {
-            backup::restore(&mut backup, &location, force)?;
+            backup::restore(&mut backup, location, force)?;
             // A service that still runs on the old store marks the folder when it starts on the database.
             if Location::Sled(folder.path().into()).has_store().unwrap_or(false)
                 && let Some(_lock) = folder.try_lock()?
@@ -66,7 +59,7 @@ pub fn restore(RestoreArgs { file, force }: RestoreArgs, context: &mut Context) 
         }
         let _lock = take_folder(folder)?;
         folder.as_owner(|| {
-            backup::restore(&mut backup, &location, force)?;
+            backup::restore(&mut backup, location, force)?;
             folder.mark_moved_to(None)
         })
     };

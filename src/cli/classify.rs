@@ -2,15 +2,22 @@
 //!
 //! A file that cannot be read is reported, the rest go on, and the exit code is 2.
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::thread;
 
+use anyhow::Context as _;
+use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::address::is_visible;
-use crate::mail_files::{self, MailFile, Mboxes, Progress};
-use crate::report::{FoundIn, Recipient, Report, Verdict};
+use super::exit_code;
+use super::output::Output;
+use crate::app::read_ahead;
+use crate::files::mail::{self, MailFile, Mboxes, Progress, Unreadable};
+use crate::model::{FoundIn, Recipient, Report, Verdict, printable};
+
+const BATCH: usize = 512;
 
 /// Say what mail files report, without touching the store
 #[derive(Debug, clap::Args)]
@@ -55,24 +62,24 @@ pub fn run(args: Args, read: &(dyn Fn(&[u8]) -> Report + Sync), json: bool) -> a
     };
     let mut out = BufWriter::with_capacity(64 * 1024, io::stdout().lock());
     let mut progress = Progress::default();
-    let written =
-        mail_files::map_in_order(mail_files::read(&args.paths, Mboxes::Split), classify, |result| {
-            match result.unwrap_or_else(|unreadable| Err(unreadable.to_string())) {
-                Ok(Printout { text, outcomes }) => {
-                    progress.count(outcomes);
-                    out.write_all(&text)
-                }
-                Err(cause) => out.flush().map(|()| progress.fail(cause)),
+    let written = thread::scope(|scope| {
+        let classify = |file: Result<MailFile, Unreadable>| classify(file.map_err(|cause| cause.to_string())?);
+        let batches = read_ahead(scope, mail::read(&args.paths, Mboxes::Split, BATCH));
+        let mut results = batches.flat_map(|batch| batch.into_par_iter().map(classify).collect::<Vec<_>>());
+        results.try_for_each(|result| match result {
+            Ok(Printout { text, outcomes }) => {
+                progress.count(outcomes);
+                out.write_all(&text)
             }
-        });
+            Err(cause) => out.flush().map(|()| progress.fail(cause)),
+        })
+    });
     let summary = progress.finish();
     match written.and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-        Err(error) => return Err(anyhow::Error::new(error).context("cannot write the results")),
         Ok(()) if summary.messages + summary.failures > 1 => writeln!(io::stderr(), "{summary}")?,
-        Ok(()) => {}
+        written => Output::if_read(written).context("cannot write the results")?,
     }
-    Ok(summary.exit_code())
+    Ok(exit_code(summary.failures))
 }
 
 fn outcomes(report: &Report) -> Vec<&'static str> {
@@ -92,7 +99,7 @@ fn json_line(file: &MailFile, report: &Report) -> io::Result<Vec<u8>> {
 
 fn describe(file: &MailFile, report: &Report, explain: bool) -> io::Result<Vec<u8>> {
     let mut out = Vec::new();
-    writeln!(out, "{}: {}", visible(&file.name()), report.kind)?;
+    writeln!(out, "{}: {}", printable(&file.name()), report.kind)?;
     for recipient in &report.recipients {
         write_verdict(&mut out, recipient.address.as_str(), &recipient.verdict)?;
         if explain {
@@ -139,9 +146,7 @@ fn explain_verdict(out: &mut impl Write, verdict: &Verdict) -> io::Result<()> {
 }
 
 fn write_detail(out: &mut impl Write, label: &str, value: Option<&str>) -> io::Result<()> {
-    value.filter(|value| !value.is_empty()).map_or(Ok(()), |value| writeln!(out, "    {label:<13}  {}", visible(value)))
-}
-
-fn visible(text: &str) -> String {
-    text.chars().filter(|&c| is_visible(c)).collect()
+    value
+        .filter(|value| !value.is_empty())
+        .map_or(Ok(()), |value| writeln!(out, "    {label:<13}  {}", printable(value)))
 }

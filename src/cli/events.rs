@@ -4,13 +4,11 @@ use std::time::Duration;
 
 use super::Context;
 use super::options::{OperatorArgs, one_of};
-use super::output::{Output, Row, cell, shortened};
-use crate::admin::events::{Events, Overview};
-use crate::admin::held::{Approve, Ruling};
-use crate::control::Access;
-use crate::entry::Operator;
-use crate::event::{Event, EventType};
+use super::output::{Output, Tabular, cell, shortened};
+use crate::admin::{Approve, Events, Overview, Ruling};
 use crate::ingest::Settled;
+use crate::model::{Event, EventType, Operator};
+use crate::server::control::Access;
 
 /// Longer than an idle command keeps the store open, so that following never keeps `serve` from starting.
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
@@ -142,7 +140,7 @@ pub fn summary(Event { r#type, details, .. }: &Event) -> String {
     parts.into_iter().chain(shared).flatten().collect::<Vec<_>>().join(", ")
 }
 
-impl Row for Event {
+impl Tabular for Event {
     const COLUMNS: &[&str] = &["ID", "AT", "TYPE", "ADDRESS", "DETAIL"];
 
     fn cells(&self) -> Vec<String> {
@@ -159,7 +157,7 @@ impl Row for Event {
 #[derive(serde::Serialize)]
 struct HeldReport(Event);
 
-impl Row for HeldReport {
+impl Tabular for HeldReport {
     const COLUMNS: &[&str] = &["ID", "AT", "ADDRESS", "DETAIL", "HELD BECAUSE"];
 
     fn cells(&self) -> Vec<String> {
@@ -176,7 +174,7 @@ impl Row for HeldReport {
     }
 }
 
-impl Row for Ruling {
+impl Tabular for Ruling {
     const COLUMNS: &[&str] = &["ID", "ADDRESS", "CLASS", "REASON", "OUTCOME"];
 
     fn cells(&self) -> Vec<String> {

@@ -6,11 +6,8 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use strum::VariantNames;
 
-use crate::address::Domain;
-use crate::admin::suppressions::Filter;
-use crate::entry::Operator;
-use crate::history::Source;
-use crate::time::Time;
+use crate::admin::Filter;
+use crate::model::{Domain, Operator, Source, Time};
 
 #[derive(clap::Args)]
 pub struct OperatorArgs {

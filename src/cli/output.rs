@@ -6,10 +6,10 @@ use std::io::{self, Write};
 use serde::Serialize;
 use tabwriter::TabWriter;
 
-use crate::address::is_visible;
+use crate::model::{printable, printable_lines};
 
 /// Something that is one line of a table.
-pub trait Row: Serialize {
+pub trait Tabular: Serialize {
     const COLUMNS: &[&str];
 
     fn cells(&self) -> Vec<String>;
@@ -34,14 +34,14 @@ impl Output {
     }
 
     /// Prints one page of a table. The first has the column names.
-    pub fn rows<R: Row>(&mut self, rows: &[R]) -> io::Result<()> {
+    pub fn rows<R: Tabular>(&mut self, rows: &[R]) -> io::Result<()> {
         let is_first = self.rows_printed == 0 && !rows.is_empty();
         self.rows_printed += rows.len() as u64;
         if self.json {
             return self.objects(rows);
         }
         let names = is_first.then(|| R::COLUMNS.iter().map(|name| name.to_string()).collect());
-        self.aligned(names.into_iter().chain(rows.iter().map(Row::cells)))
+        self.aligned(names.into_iter().chain(rows.iter().map(Tabular::cells)))
     }
 
     /// For a command that must finish its work, or give its exit code, even if the reader has gone.
@@ -96,16 +96,6 @@ impl Output {
 
 pub fn warn(problem: impl Display) {
     let _ = writeln!(io::stderr(), "bouncebox: {}", printable_lines(problem.to_string().trim_end()));
-}
-
-/// One line, with nothing that could steer a terminal.
-pub fn printable(text: &str) -> String {
-    let stand_in = |c: char| if c.is_whitespace() { ' ' } else { char::REPLACEMENT_CHARACTER };
-    text.chars().map(|c| if is_visible(c) { c } else { stand_in(c) }).collect()
-}
-
-pub fn printable_lines(text: &str) -> String {
-    text.lines().map(printable).collect::<Vec<_>>().join("\n")
 }
 
 /// An empty cell for what is absent.

@@ -2,11 +2,10 @@
 
 use super::Context;
 use super::options::OperatorArgs;
-use super::output::{Output, Row, cell, warn};
-use crate::admin::Paging;
-use crate::admin::reclassify::{Change, Reclassify, Reread};
-use crate::control::Access;
-use crate::report::Verdict;
+use super::output::{Output, Tabular, cell, warn};
+use crate::admin::{Change, Paging, Reclassify, Reread};
+use crate::model::Verdict;
+use crate::server::control::Access;
 
 /// Run today's rules over the kept messages, and show or apply what changes
 #[derive(clap::Args)]
@@ -47,7 +46,7 @@ pub fn run(Args { apply, operator }: Args, context: &mut Context) -> anyhow::Res
     Ok(())
 }
 
-impl Row for Change {
+impl Tabular for Change {
     const COLUMNS: &[&str] = &["ADDRESS", "WAS", "NOW", "OUTCOME", "RULE"];
 
     fn cells(&self) -> Vec<String> {

@@ -9,16 +9,15 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::output::Output;
-use super::{Context, TRY_AGAIN};
-use crate::admin::replay::{Refused, Replay};
-use crate::arrival::Envelope;
-use crate::control::{Access, Client};
-use crate::ingest::{Origin, Receipt};
-use crate::mail_files::{self, MailFile, Mboxes, Progress};
-use crate::retention;
+use super::{Context, TRY_AGAIN, exit_code};
+use crate::admin::Replay;
+use crate::files::mail::{self, MailFile, Mboxes, Progress};
+use crate::ingest::{Origin, Receipt, Refusal};
+use crate::jobs::retention;
+use crate::model::Envelope;
+use crate::server::control::{Access, Client};
 
 const BATCH_MESSAGES: usize = 2048;
-const BATCH_BYTES: usize = 8 << 20;
 
 /// Apply mail files to the store, each at its own date; you vouch for them
 #[derive(clap::Args)]
@@ -56,30 +55,20 @@ pub fn run(Args { paths, as_new, verify }: Args, context: &mut Context) -> anyho
         (false, false) => Origin::OperatorArchive,
     };
     let (mut client, mut progress) = (context.client(Access::Create), Progress::default());
-    let (mut batch, mut bytes) = (Vec::new(), 0);
     let mut is_deferred = false;
     // A delivery pipe brings one message. Split, a forger's body could shed the `Received` headers that expose it.
     let is_delivery = verify && paths.iter().any(|path| path.as_os_str() == "-");
-    let mut files = mail_files::read(&paths, if is_delivery { Mboxes::KeepWhole } else { Mboxes::Split }).peekable();
-    while let Some(file) = files.next() {
-        match file {
-            Ok(file) => {
-                bytes += file.raw.len();
-                batch.push(file);
-            }
-            Err(unreadable) => progress.fail(unreadable),
-        }
-        if batch.len() == BATCH_MESSAGES || bytes >= BATCH_BYTES || files.peek().is_none() && !batch.is_empty() {
-            is_deferred |= apply(std::mem::take(&mut batch), &origin, &mut client, &mut progress, &context.output)?;
-            bytes = 0;
-        }
+    for batch in mail::read(&paths, if is_delivery { Mboxes::KeepWhole } else { Mboxes::Split }, BATCH_MESSAGES) {
+        let batch: Vec<_> =
+            batch.into_iter().filter_map(|file| file.map_err(|cause| progress.fail(cause)).ok()).collect();
+        is_deferred |= !batch.is_empty() && apply(batch, &origin, &mut client, &mut progress, &context.output)?;
     }
     let summary = progress.finish();
     if summary.messages > 0 {
-        client.without_service(|service| retention::sweep(service, &|| true))?;
+        client.without_service(|app| retention::sweep(app, &|| true))?;
     }
     context.output.remark(&summary);
-    Ok(if is_deferred { TRY_AGAIN.into() } else { summary.exit_code() })
+    Ok(if is_deferred { TRY_AGAIN.into() } else { exit_code(summary.failures) })
 }
 
 /// Says whether a message was refused that may be taken later.
@@ -98,8 +87,8 @@ fn apply(
                 progress.count(receipt.outcomes());
                 replayed.push(Replayed { source: file.source, position: file.position, receipt });
             }
-            Err(Refused { cause, is_temporary }) => {
-                is_deferred |= is_temporary;
+            Err(cause) => {
+                is_deferred |= !matches!(cause, Refusal::PastLimit(_));
                 progress.fail(format_args!("{}: {cause}", file.name()));
             }
         }

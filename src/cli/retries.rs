@@ -4,11 +4,10 @@ use serde::Serialize;
 
 use super::Context;
 use super::options::OperatorArgs;
-use super::output::{Row, cell};
-use crate::address::Address;
-use crate::admin::Paging;
-use crate::admin::retries::{Intervene, Retries, Retry, Revive};
-use crate::control::Access;
+use super::output::{Tabular, cell};
+use crate::admin::{Intervene, Paging, Retries, Retry, Revive};
+use crate::model::Address;
+use crate::server::control::Access;
 
 /// List the scheduled retries or the dead letters; fire, cancel or revive one
 #[derive(clap::Args)]
@@ -69,7 +68,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     Ok(())
 }
 
-impl Row for Retry {
+impl Tabular for Retry {
     const COLUMNS: &[&str] = &["DUE", "ADDRESS", "ATTEMPT", "REASON", "MESSAGE-ID"];
 
     fn cells(&self) -> Vec<String> {
@@ -82,7 +81,7 @@ impl Row for Retry {
 #[derive(Serialize)]
 struct DeadLetter(Retry);
 
-impl Row for DeadLetter {
+impl Tabular for DeadLetter {
     const COLUMNS: &[&str] = &["ID", "AT", "ADDRESS", "ATTEMPTS", "REASON", "WHY", "MESSAGE-ID"];
 
     fn cells(&self) -> Vec<String> {

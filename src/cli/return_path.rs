@@ -2,11 +2,11 @@
 
 use super::Context;
 use super::options::OperatorArgs;
-use super::output::{Row, cell};
-use crate::address::{Address, Domain};
-use crate::admin::signing::{Keys, Rotate, Sign};
-use crate::control::Access;
-use crate::return_path::SigningKey;
+use super::output::{Tabular, cell};
+use crate::admin::{Keys, Rotate, Sign};
+use crate::model::{Address, Domain};
+use crate::server::control::Access;
+use crate::trust::SigningKey;
 
 /// Print the signed envelope sender for mail to an address
 #[derive(clap::Args)]
@@ -54,7 +54,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     }
 }
 
-impl Row for SigningKey {
+impl Tabular for SigningKey {
     const COLUMNS: &[&str] = &["SECRET", "CREATED", "VERIFIES UNTIL"];
 
     fn cells(&self) -> Vec<String> {

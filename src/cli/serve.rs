@@ -3,9 +3,8 @@
 use tracing_subscriber::filter::LevelFilter;
 
 use super::{Context, log};
-use crate::address::Domain;
-use crate::listener::Endpoint;
-use crate::serve::{self, Endpoints};
+use crate::model::Domain;
+use crate::server::{self, Endpoints};
 
 /// Run the service: receive reports, fire retries, and log to standard error
 #[derive(clap::Args)]
@@ -17,21 +16,8 @@ Examples:
 
 SIGHUP reloads the rules and the certificate. SIGTERM finishes what has begun and stops.")]
 pub struct Args {
-    /// Where to listen for SMTP
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:2525")]
-    smtp: Vec<Endpoint>,
-
-    /// Where to listen for LMTP: host:port, or the path of a Unix socket
-    #[arg(long, value_name = "ADDR")]
-    lmtp: Vec<Endpoint>,
-
-    /// Where to serve the HTTP API, such as 127.0.0.1:8025
-    #[arg(long, value_name = "ADDR")]
-    http: Vec<Endpoint>,
-
-    /// Where to answer Postfix's policy queries, such as 127.0.0.1:10040
-    #[arg(long, value_name = "ADDR")]
-    policy: Vec<Endpoint>,
+    #[command(flatten)]
+    endpoints: Endpoints,
 
     /// Accept mail for this domain too; one is required to listen beyond loopback
     #[arg(long = "domain", value_name = "NAME")]
@@ -47,14 +33,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args, Context { settings, output }: &mut Context) -> anyhow::Result<()> {
-    let Args { smtp, lmtp, http, policy, domains, log_level, check } = args;
+    let Args { endpoints, domains, log_level, check } = args;
     settings.config.domains.extend(domains);
-    let endpoints = Endpoints { smtp, lmtp, http, policy };
     if check {
-        serve::check(settings, &endpoints)?;
+        server::check(settings, &endpoints)?;
         let sentence = "The configuration, rules, certificate and listeners are in order.";
         return Ok(output.result(serde_json::json!({ "ok": true }), sentence.into())?);
     }
     log::start(log_level, output.is_json());
-    serve::run(settings, endpoints)
+    server::run(settings, endpoints)
 }

@@ -4,14 +4,10 @@ use std::io::IsTerminal;
 
 use super::Context;
 use super::events::summary;
-use super::output::{Output, cell, printable_lines, warn};
-use crate::address::Address;
-use crate::admin::addresses::{Standing, Status};
-use crate::admin::history::{Raw, RawMessage, Show, Story};
-use crate::control::{Access, Client};
-use crate::entry::{Evidence, Place};
-use crate::event::{Event, EventType};
-use crate::history::Source;
+use super::output::{Output, cell, warn};
+use crate::admin::{Raw, RawMessage, Show, Standing, Status, Story};
+use crate::model::{Address, Event, EventType, Evidence, RawId, Source, printable_lines};
+use crate::server::control::{Access, Client};
 
 /// Show an address's history, with the evidence and rule behind each decision
 #[derive(clap::Args)]
@@ -33,10 +29,10 @@ pub struct Args {
 
 pub fn run(Args { address, raw, limit }: Args, context: &mut Context) -> anyhow::Result<()> {
     let mut client = context.client(Access::Existing);
-    let (story, places) = client.call(Show { address, limit: limit.into() })?;
+    let (story, raw_ids) = client.call(Show { address, limit: limit.into() })?;
     let output = &context.output;
     if raw {
-        print_raw(&mut client, &places, output)
+        print_raw(&mut client, &raw_ids, output)
     } else if output.is_json() {
         Ok(output.objects(&[story])?)
     } else {
@@ -132,10 +128,10 @@ fn report_lines(Event { r#type, details, .. }: &Event) -> Vec<String> {
     lines.into_iter().map(labelled).filter(|line| !line.is_empty()).chain(doubts).collect()
 }
 
-fn print_raw(client: &mut Client, places: &[Place], output: &Output) -> anyhow::Result<()> {
+fn print_raw(client: &mut Client, raw_ids: &[RawId], output: &Output) -> anyhow::Result<()> {
     let mut printed = 0;
-    for &place in places {
-        let raw = match client.call(RawMessage(place))? {
+    for &raw_id in raw_ids {
+        let raw = match client.call(RawMessage(raw_id))? {
             Raw::Whole(raw) => raw,
             Raw::Gone => continue,
             Raw::Damaged => {
@@ -148,7 +144,7 @@ fn print_raw(client: &mut Client, places: &[Place], output: &Output) -> anyhow::
             output.objects(&[serde_json::json!({ "raw": String::from_utf8_lossy(&raw) })])?;
             continue;
         }
-        let raw = if places.len() > 1 { as_mbox_entry(&raw) } else { raw.into_vec() };
+        let raw = if raw_ids.len() > 1 { as_mbox_entry(&raw) } else { raw.into_vec() };
         if std::io::stdout().is_terminal() {
             output.bytes(format!("{}\n", printable_lines(&String::from_utf8_lossy(&raw))).as_bytes())?;
         } else {

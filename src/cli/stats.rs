@@ -7,11 +7,10 @@ use indicatif::HumanCount;
 
 use super::Context;
 use super::options::When;
-use super::output::{Output, cell, printable};
-use crate::admin::stats::{ByClass, Figures, Stats};
-use crate::admin::webhooks::Lag;
-use crate::control::Access;
-use crate::report::Class;
+use super::output::{Output, cell};
+use crate::admin::{ByClass, Figures, Lag, Stats};
+use crate::model::{Class, printable};
+use crate::server::control::Access;
 
 const COLUMNS: usize = 80;
 /// Leaves room for the date, the count, and a sign for each class that rounding would hide.
@@ -123,10 +122,6 @@ fn print_standing(figures: &Figures, output: &Output) -> io::Result<()> {
     ];
     let totals = totals.map(|(count, what, command)| (count, vec![what.into(), format!("bouncebox {command}")]));
     section("Now", totals.into(), output)?;
-    let lags = figures.webhooks.iter().map(|lag| {
-        (lag.behind, vec![lag.name.clone(), format!("{} skipped", lag.skipped), cell(lag.last_error.as_ref())])
-    });
-    section("Events that webhooks are behind", lags.collect(), output)?;
     let Some(advice) = &figures.to_verify else { return Ok(()) };
     heading("Held reports change nothing. To verify such reports,", output)?;
     output.aligned(advice.split_inclusive(", ").map(|way| vec![format!("  {way}")]))

@@ -3,7 +3,7 @@
 use strum::IntoEnumIterator;
 
 use super::{Config, Retry};
-use crate::report::Reason;
+use crate::model::Reason;
 
 const EXAMPLE: &str = include_str!("../../deploy/bouncebox.toml");
 const REFERENCE: &str = include_str!("../../docs/configuration.md");
@@ -32,8 +32,8 @@ fn in_force(text: &str) -> String {
 fn keys_of(table: &str) -> Vec<String> {
     let header = if table == "webhook" { "[[webhook]]".into() } else { format!("[{table}]") };
     let text = format!("{}\nunheard_of = 1", if table.is_empty() { "" } else { &header });
-    let error = toml::from_str::<Config>(&text).unwrap_err();
-    let listed = error.message().split_once("expected").unwrap().1.split(", or a reason").next().unwrap();
+    let error = Config::parse(&text).unwrap_err().to_string();
+    let listed = error.split_once("expected").unwrap().1.split(" in `").next().unwrap();
     listed.split('`').skip(1).step_by(2).map(str::to_owned).collect()
 }
 

@@ -8,8 +8,7 @@ use bytesize::ByteSize;
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use crate::address::Domain;
-use crate::time::MINUTE;
+use crate::model::{Domain, MINUTE};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -8,13 +8,11 @@ use std::time::Duration;
 
 use data_encoding::{BASE64, BASE64_NOPAD};
 use percent_encoding::percent_decode_str;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use strum::{Display, VariantNames};
 use url::Url;
 
-use crate::event::EventType;
+use crate::model::EventType;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
@@ -26,7 +24,8 @@ pub enum Format {
     Listmonk,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Written")]
 pub struct Webhook {
     /// The format, the host and a digest of the URL. Safe to store and to show.
     pub name: String,
@@ -60,6 +59,8 @@ impl fmt::Debug for Webhook {
     }
 }
 
+/// Always read from the returned message, for the listmonk format.
+pub const CAMPAIGN_HEADER: &str = "x-listmonk-campaign";
 const LISTMONK_EVENTS: [EventType; 3] = [EventType::Hard, EventType::Soft, EventType::Complaint];
 
 #[derive(Deserialize)]
@@ -148,58 +149,5 @@ impl TryFrom<String> for Pattern {
         let matches = |name: &&&str| pattern.strip_suffix('*').is_some_and(|start| name.starts_with(start));
         let types: Vec<_> = EventType::VARIANTS.iter().filter(matches).filter_map(|name| name.parse().ok()).collect();
         Ok(Self(if types.is_empty() { vec![pattern.try_into()?] } else { types }))
-    }
-}
-
-/// By hand, because TOML gives an error a table's own line only while that table is being read.
-pub(super) fn tables<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Webhook>, D::Error> {
-    deserializer.deserialize_seq(Tables)
-}
-
-struct Tables;
-
-impl<'de> Visitor<'de> for Tables {
-    type Value = Vec<Webhook>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[[webhook]] tables, with two brackets")
-    }
-
-    fn visit_seq<S: SeqAccess<'de>>(self, mut tables: S) -> Result<Vec<Webhook>, S::Error> {
-        let mut webhooks = Vec::new();
-        while let Some(webhook) = tables.next_element_seed(Table { earlier: &webhooks })? {
-            webhooks.push(webhook);
-        }
-        Ok(webhooks)
-    }
-}
-
-struct Table<'a> {
-    earlier: &'a [Webhook],
-}
-
-impl<'de> DeserializeSeed<'de> for Table<'_> {
-    type Value = Webhook;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Webhook, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Table<'_> {
-    type Value = Webhook;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a table")
-    }
-
-    fn visit_map<M: MapAccess<'de>>(self, keys: M) -> Result<Webhook, M::Error> {
-        let written = Written::deserialize(MapAccessDeserializer::new(keys))?;
-        let webhook = Webhook::try_from(written).map_err(de::Error::custom)?;
-        // The two would share one position.
-        if self.earlier.iter().any(|earlier| earlier.name == webhook.name) {
-            return Err(de::Error::custom("an earlier webhook has the same `url` and `format`"));
-        }
-        Ok(webhook)
     }
 }

@@ -1,21 +1,16 @@
 //! Reads a message and weighs its evidence, without the store.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::address::Address;
-use crate::arrival::{Envelope, Refusal};
-use crate::config::Unverified;
-use crate::dkim::{self, Proof};
-use crate::doubt::{Doubt, NetworkFault, SignatureFault};
-use crate::entry::{Evidence, Finding, Marker, Outside};
-use crate::report::{Fingerprint, Kind, Original, Recipient, Report};
-use crate::service::Service;
-use crate::store::Packed;
-use crate::time::{DAY, Time};
-use crate::trust::{self, Route};
+use super::receipt::Refusal;
+use crate::app::App;
+use crate::model::{
+    Address, DAY, Envelope, Evidence, Finding, Fingerprint, Kind, Marker, RawId, Recipient, Report, Time,
+};
+use crate::store::{self, Packed};
+use crate::trust::{self, Weighing, dkim};
 
 /// The most recipients of one message that are held one by one. A few bytes name a recipient, and an entry in the log
 /// takes thousands, so the rest are held together.
@@ -40,9 +35,7 @@ pub struct Examined {
     pub claims: Vec<Claim>,
     pub(super) packed: Packed,
     pub(super) at: Time,
-    /// The host that it came from, which the strangers' budget charges. Absent if an operator vouches for it.
-    pub(super) sender: Option<IpAddr>,
-    pub(super) stayed_inside: bool,
+    pub(super) weighing: Weighing,
     /// Stands for the recipients that are held together, and says how many they are. Only a long report has it.
     pub(super) rest: Option<(Marker, u64)>,
     signed_headers: Option<Vec<u8>>,
@@ -61,32 +54,32 @@ impl Claim {
     }
 }
 
-/// As [`examine_whole`], but recipients that will be held are cut down to [`MOST_HELD_SINGLY`] and a count.
-pub fn examine(service: &Service, raw: &[u8], origin: &Origin, now: Time) -> Result<Examined, Refusal> {
-    let will_hold = service.config.trust.unverified == Unverified::Hold;
-    examine_up_to(if will_hold { MOST_HELD_SINGLY } else { usize::MAX }, service, raw, origin, now)
+/// Recipients that will be held are cut down to [`MOST_HELD_SINGLY`] and a count.
+pub fn examine(app: &App, raw: &[u8], origin: &Origin, now: Time) -> Result<Examined, Refusal> {
+    let will_hold = !trust::is_believed(Evidence::Unverified, &app.config.trust);
+    examine_up_to(if will_hold { MOST_HELD_SINGLY } else { usize::MAX }, app, raw, origin, now)
 }
 
-pub fn examine_whole(service: &Service, raw: &[u8], origin: &Origin, now: Time) -> Result<Examined, Refusal> {
-    examine_up_to(usize::MAX, service, raw, origin, now)
+/// Reads a kept message again, with all its recipients, as of when it arrived. `None` if it is gone, or past a limit.
+pub fn examine_kept(app: &App, raw_id: RawId, at: Time) -> store::Result<Option<Examined>> {
+    let Some(kept) = app.store.message(raw_id)? else { return Ok(None) };
+    let origin = kept.envelope.map_or(Origin::OperatorArchive, Origin::Network);
+    Ok(examine_up_to(usize::MAX, app, &kept.raw, &origin, at).ok())
 }
 
 fn examine_up_to(
     most_unverified: usize,
-    service: &Service,
+    app: &App,
     raw: &[u8],
     origin: &Origin,
     now: Time,
 ) -> Result<Examined, Refusal> {
-    let mut report = service.reader().read(raw);
+    let mut report = app.reader().read(raw);
     if let Some(limit) = report.exceeded {
         return Err(Refusal::PastLimit(limit.to_string()));
     }
     let envelope = if let Origin::Network(envelope) = origin { Some(envelope) } else { None };
-    let sent_to = envelope.map_or(&[][..], |envelope| &envelope.recipients);
-    let paths = trust::attribute(&mut report, sent_to, &service.signing_keys(), now);
-    let route = envelope.map(|envelope| Route::of(&report, envelope.peer, &service.config.trust));
-    let outside = route.as_ref().and_then(|route| route.outside.as_ref());
+    let weighing = Weighing::of(&mut report, envelope, &app.signing_keys(), &app.config.trust, now);
 
     let Report { kind, recipients, original, reporting_server, date, provenance, .. } = report;
     let date = date.map(|date| date.min(now));
@@ -99,17 +92,8 @@ fn examine_up_to(
     let (mut claims, mut unverified, mut rest) = (Vec::new(), 0, 0);
     let is_long = recipients.len() > MOST_HELD_SINGLY;
     for recipient in recipients {
-        let network = route.as_ref().map(|route| route.vouches_for(&recipient));
+        let (evidence, doubt, outside) = weighing.evidence_for(&recipient);
         let Recipient { address, verdict, found_in, forwarded_to, .. } = recipient;
-        let (evidence, doubt, outside) = match (paths.proven.contains(&address), network) {
-            (true, Some(Err(_))) => (Evidence::SignedReturnPath, None, Some(Outside::First)),
-            (true, _) => (Evidence::SignedReturnPath, None, None),
-            (false, None) => (Evidence::Operator, None, None),
-            (false, Some(Ok(()))) => (Evidence::TrustedNetwork, None, None),
-            (false, Some(Err(fault))) => {
-                (Evidence::Unverified, Some(Doubt::NoEvidence(fault, paths.fault.clone())), None)
-            }
-        };
         // DKIM may yet vouch for the returned message's addressee.
         if evidence == Evidence::Unverified && provenance.addressees.first() != Some(&address) {
             unverified += 1;
@@ -139,10 +123,10 @@ fn examine_up_to(
     Ok(Examined {
         kind,
         claims,
-        packed: Packed::new(envelope, raw).map_err(|_| Refusal::Unavailable("the message could not be stored"))?,
+        packed: Packed::new(envelope, raw)
+            .map_err(|_| Refusal::Unavailable("the message could not be stored".into()))?,
         at,
-        sender: outside.and_then(NetworkFault::stranger).or(envelope.map(|envelope| envelope.peer)),
-        stayed_inside: outside.is_none(),
+        weighing,
         rest: is_long.then(|| (marker(&provenance.fingerprint, "the rest"), rest)),
         signed_headers: provenance.signed_headers,
     })
@@ -163,25 +147,7 @@ impl Examined {
         let unverified = self.claims.iter_mut().filter(|claim| claim.is_unverified());
         let unverified: Vec<_> = unverified.filter_map(|claim| claim.about.as_mut()).collect();
         let Some(headers) = self.signed_headers.take().filter(|_| !unverified.is_empty()) else { return Ok(()) };
-        let wanted: Vec<&Address> = unverified.iter().map(|(address, _)| address).collect();
-        let proof = verifier.prove(&headers, &wanted, self.at).await;
-        let proof = proof.map_err(|_| Refusal::Unavailable("the DKIM key could not be looked up"))?;
-        for (address, finding) in unverified {
-            match (&proof, &mut finding.doubt) {
-                (Ok(proof), _) if proof.address == *address => vouch(finding, proof),
-                (_, Some(Doubt::NoEvidence(_, fault @ None))) => {
-                    *fault = Some(proof.as_ref().err().cloned().unwrap_or(SignatureFault::DkimForAnother));
-                }
-                _ => {}
-            }
-        }
-        Ok(())
+        let vouched = verifier.vouch(&headers, unverified, self.at).await;
+        vouched.map_err(|_| Refusal::Unavailable("the DKIM key could not be looked up".into()))
     }
-}
-
-/// A retry tells the application which message to send again, so what identifies that message must be signed.
-fn vouch(finding: &mut Finding, proof: &Proof) {
-    let Original { message_id, subject, sender, .. } = proof.original.clone();
-    finding.original = Original { message_id, subject, sender, ..std::mem::take(&mut finding.original) };
-    (finding.evidence, finding.doubt, finding.outside) = (Evidence::Dkim, None, Some(Outside::First));
 }

@@ -1,5 +1,6 @@
 //! The way in for mail from the network: many sessions examine, and one writer commits whatever is waiting as a batch.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
@@ -8,22 +9,23 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
+use super::receipt::Refusal;
 use super::{Examined, Origin, Receipt, commit, examine};
-use crate::arrival::{Envelope, Inbox, Refusal};
-use crate::service::Service;
-use crate::{dkim, store};
+use crate::app::App;
+use crate::store;
+use crate::trust::dkim;
 
 /// A batch is closed once its messages have this many recipients, so that no commit keeps the next waiting long.
 const BATCH_RECIPIENTS: usize = 256;
 /// However it is written, a message of this size is read within milliseconds.
 const LARGEST_SMALL_MESSAGE: usize = 32 << 10;
-const UNAVAILABLE: Refusal = Refusal::Unavailable("the store is unavailable");
-const STOPPING: Refusal = Refusal::Unavailable("the service is stopping");
+const UNAVAILABLE: Refusal = Refusal::Unavailable(Cow::Borrowed("the store is unavailable"));
+const STOPPING: Refusal = Refusal::Unavailable(Cow::Borrowed("the service is stopping"));
 
 type Waiting = (Examined, oneshot::Sender<Result<Receipt, Refusal>>);
 
 pub struct Intake {
-    service: Arc<Service>,
+    app: Arc<App>,
     verifier: dkim::Verifier,
     /// Turns at reading, a few for each kind of message, so that none waits behind a slower kind or a stranger's.
     large_from_inside: Semaphore,
@@ -36,19 +38,19 @@ pub struct Intake {
 
 impl Intake {
     /// The writer ends when this is dropped. After `stop`, a message that is still being read is deferred.
-    pub fn start(service: Arc<Service>, stop: CancellationToken) -> anyhow::Result<Self> {
+    pub fn start(app: Arc<App>, stop: CancellationToken) -> anyhow::Result<Self> {
         let (queue, waiting) = mpsc::channel();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let intake = Self {
-            service: service.clone(),
-            verifier: dkim::Verifier::new(&service.config)?,
+            app: app.clone(),
+            verifier: dkim::Verifier::new(&app.config)?,
             large_from_inside: Semaphore::new(cores),
             small_from_outside: Semaphore::new(cores),
             large_from_outside: Semaphore::new(cores.div_ceil(2)),
             queue,
             stop,
         };
-        std::thread::Builder::new().name("writer".into()).spawn(move || write_batches(&service, &waiting))?;
+        std::thread::Builder::new().name("writer".into()).spawn(move || write_batches(&app, &waiting))?;
         Ok(intake)
     }
 
@@ -58,7 +60,7 @@ impl Intake {
         match &answer {
             Ok(receipt) => receipt.log(peer),
             Err(refusal) => {
-                self.service.counters.count_refusal(refusal.into());
+                self.app.counters.count_refusal(refusal.into());
                 tracing::warn!(%peer, %refusal, "mail refused");
             }
         }
@@ -74,18 +76,20 @@ impl Intake {
 
     /// The threads that serve sessions read only small messages from inside. Any other is read on a thread of its own.
     async fn examine(&self, origin: Origin, peer: IpAddr, raw: Vec<u8>) -> Result<Examined, Refusal> {
-        let turns = match (self.service.config.trust.is_inside(peer), raw.len() <= LARGEST_SMALL_MESSAGE) {
+        let turns = match (self.app.config.trust.is_inside(peer), raw.len() <= LARGEST_SMALL_MESSAGE) {
             (true, true) => None,
             (true, false) => Some(&self.large_from_inside),
             (false, true) => Some(&self.small_from_outside),
             (false, false) => Some(&self.large_from_outside),
         };
-        let service = self.service.clone();
-        let examine = move || examine(&service, &raw, &origin, service.now());
+        let app = self.app.clone();
+        let examine = move || examine(&app, &raw, &origin, app.now());
         let mut message = match turns {
             Some(turns) => {
                 let _turn = turns.acquire().await;
-                spawn_blocking(examine).await.unwrap_or(Err(Refusal::Unavailable("the message could not be read")))
+                spawn_blocking(examine)
+                    .await
+                    .unwrap_or(Err(Refusal::Unavailable("the message could not be read".into())))
             }
             None => examine(),
         }?;
@@ -94,14 +98,7 @@ impl Intake {
     }
 }
 
-impl Inbox for Intake {
-    async fn receive(&self, envelope: Envelope, raw: Vec<u8>) -> Result<(), Refusal> {
-        let peer = envelope.peer;
-        self.take(Origin::Network(envelope), peer, raw).await.map(drop)
-    }
-}
-
-fn write_batches(service: &Service, waiting: &mpsc::Receiver<Waiting>) {
+fn write_batches(app: &App, waiting: &mpsc::Receiver<Waiting>) {
     while let Ok(first) = waiting.recv() {
         let (mut recipients, mut batch) = (first.0.claims.len(), vec![first]);
         while recipients < BATCH_RECIPIENTS
@@ -112,9 +109,11 @@ fn write_batches(service: &Service, waiting: &mpsc::Receiver<Waiting>) {
         }
         let (batch, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         // A panic in an engine must cost one batch its 250, and not end the only writer.
-        let answers = match catch_unwind(AssertUnwindSafe(|| commit(service, batch))) {
+        let answers = match catch_unwind(AssertUnwindSafe(|| commit(app, batch))) {
             Ok(Ok(answers)) => answers,
-            Ok(Err(store::Error::DiskFull)) => vec![Err(Refusal::NoRoom("the disk is nearly full")); replies.len()],
+            Ok(Err(store::Error::DiskFull)) => {
+                vec![Err(Refusal::NoRoom("the disk is nearly full".into())); replies.len()]
+            }
             Ok(Err(error)) => {
                 tracing::error!(%error, "cannot commit");
                 continue;

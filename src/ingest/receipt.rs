@@ -1,16 +1,29 @@
 //! What became of a message, for the log and for whoever handed it in.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 use utoipa::ToSchema;
 
-use crate::address::Address;
-use crate::doubt::Doubt;
-use crate::entry::{Effect, Evidence, Finding};
-use crate::metrics::Counters;
-use crate::report::{Class, Kind, Reason, Verdict};
+use crate::app::Counters;
+use crate::model::{Address, Class, Doubt, Effect, Evidence, Finding, Kind, Reason, Verdict};
+
+/// Why a message was not stored. Each text is ours and one line.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Refusal {
+    /// The store or DNS failed; the sender should try again.
+    #[error("{0}")]
+    Unavailable(Cow<'static, str>),
+    /// The disk reserve or the strangers' budget is reached; the sender should try again.
+    #[error("{0}")]
+    NoRoom(Cow<'static, str>),
+    /// The message is past a limit on its structure, and always will be.
+    #[error("{0}")]
+    PastLimit(String),
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
@@ -36,9 +49,8 @@ pub struct Settled {
 }
 
 /// The most notable effect of a report on an address, least notable first.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr, ToSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, Display, IntoStaticStr, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Outcome {
@@ -47,23 +59,34 @@ pub enum Outcome {
     Held,
     Discarded,
     RetryScheduled,
+    RetryCancelled,
     DeadLetter,
     Spared,
+    Released,
     Suppressed,
+}
+
+impl Outcome {
+    pub fn of(effects: &[Effect]) -> Self {
+        let outcomes = effects.iter().map(|effect| match effect {
+            Effect::Held => Self::Held,
+            Effect::Discarded => Self::Discarded,
+            Effect::RetryScheduled { .. } => Self::RetryScheduled,
+            // A receipt calls this `recorded`, as it does every success notice.
+            Effect::RetriesCancelled { .. } if effects.first() != Some(&Effect::Reported) => Self::RetryCancelled,
+            Effect::DeadLetter { .. } => Self::DeadLetter,
+            Effect::Spared(_) => Self::Spared,
+            Effect::Released(_) => Self::Released,
+            Effect::Suppressed { .. } => Self::Suppressed,
+            _ => Self::Recorded,
+        });
+        outcomes.max().unwrap_or(Self::Duplicate)
+    }
 }
 
 impl Settled {
     pub fn new(address: Address, Finding { verdict, evidence, doubt, .. }: Finding, effects: &[Effect]) -> Self {
-        let outcomes = effects.iter().map(|effect| match effect {
-            Effect::Held => Outcome::Held,
-            Effect::Discarded => Outcome::Discarded,
-            Effect::RetryScheduled { .. } => Outcome::RetryScheduled,
-            Effect::DeadLetter { .. } => Outcome::DeadLetter,
-            Effect::Spared(_) => Outcome::Spared,
-            Effect::Suppressed { .. } => Outcome::Suppressed,
-            _ => Outcome::Recorded,
-        });
-        let outcome = outcomes.max().unwrap_or(Outcome::Duplicate);
+        let outcome = Outcome::of(effects);
         let (Verdict { class, reason, rule, .. }, doubt) = (verdict, doubt.filter(|_| outcome == Outcome::Held));
         let (held_because, to_verify) = (doubt.as_ref().map(Doubt::to_string), doubt.as_ref().map(Doubt::remedy));
         Self { address, class, reason, rule, evidence, outcome, held_because, to_verify }

@@ -7,8 +7,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::phrases::{Phrases, WordLists};
-use super::words::{Word, words};
+use crate::phrase::{Phrases, Word, WordLists, words};
 
 /// `cues.toml` says what each one means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -43,7 +42,7 @@ pub enum Cue {
 /// The places where cues are looked for; each has its own phrases.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Place {
+pub enum Section {
     Sender,
     Subject,
     Notice,
@@ -56,10 +55,10 @@ pub enum Place {
 #[derive(Deserialize)]
 struct CueFile {
     words: WordLists,
-    cues: BTreeMap<Place, BTreeMap<Cue, Vec<String>>>,
+    cues: BTreeMap<Section, BTreeMap<Cue, Vec<String>>>,
 }
 
-static CUES: LazyLock<BTreeMap<Place, Phrases<Cue>>> = LazyLock::new(|| {
+static CUES: LazyLock<BTreeMap<Section, Phrases<Cue>>> = LazyLock::new(|| {
     let CueFile { words, cues } = toml::from_str(include_str!("cues.toml")).expect("cues.toml is well formed");
     let compile = |cues: BTreeMap<Cue, Vec<String>>| {
         let mut phrases = Phrases::default();
@@ -71,7 +70,7 @@ static CUES: LazyLock<BTreeMap<Place, Phrases<Cue>>> = LazyLock::new(|| {
         }
         phrases
     };
-    cues.into_iter().map(|(place, cues)| (place, compile(cues))).collect()
+    cues.into_iter().map(|(raw_id, cues)| (raw_id, compile(cues))).collect()
 });
 
 /// The cues found in one text.
@@ -84,7 +83,7 @@ impl Cues {
     }
 }
 
-impl Place {
+impl Section {
     pub fn cues(self, text: &str) -> Cues {
         self.cues_in(&words(text))
     }

@@ -3,35 +3,21 @@
 //! One pipeline serves every mail server. It does no I/O and judges no cause, and any input gives a result, in time
 //! proportional to its length. Only a [`Limit`] stops it.
 
-pub mod addresses;
-mod bounce;
 pub mod cues;
-mod dsn;
-mod feedback;
-mod fields;
-mod headers;
-mod kind;
-mod mentions;
-mod mime;
-mod passages;
-pub mod phrases;
+mod format;
+pub mod mail;
+pub mod notice;
 mod provenance;
-mod quotation;
-pub mod reply;
-mod returned;
-mod ses;
-pub mod text;
-pub mod words;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use self::cues::{Cue, Cues, Place};
-use self::headers::Headers;
-use self::mime::Parts;
-use crate::address::Address;
-use crate::report::{FoundIn, Kind, Limit, NamedBy, Original, Reason, Report};
-use crate::status::Status;
+use self::cues::{Cue, Cues, Section};
+use self::format::{dsn, feedback, ses};
+use self::mail::headers::Headers;
+use self::mail::mime::Parts;
+use self::notice::{bounce, passages, reply, returned};
+use crate::model::{Address, FoundIn, Kind, Limit, NamedBy, Original, Reason, Report, Status, text};
 
 /// No more is read of the words about one recipient.
 const LONGEST_PASSAGE: usize = 4096;
@@ -88,7 +74,7 @@ pub enum Ending {
 }
 
 /// What every reader of one message needs.
-struct Message<'a> {
+pub struct Message<'a> {
     headers: &'a Headers<'a>,
     parts: &'a Parts<'a>,
     /// The returned message's headers, or as many as the notice quotes.
@@ -225,12 +211,14 @@ fn read_deliveries(message: &Message, parsed: &mut Parsed) -> Result<(), Limit> 
 fn is_from_mail_system(headers: &Headers) -> bool {
     // Spaced out, the local part is read as words.
     let spelled_out = |from: String| from.replace('@', " @");
-    headers.text("From").is_some_and(|from| from == "<>" || Place::Sender.cues(&spelled_out(from)).has(Cue::MailSystem))
+    headers
+        .text("From")
+        .is_some_and(|from| from == "<>" || Section::Sender.cues(&spelled_out(from)).has(Cue::MailSystem))
 }
 
 impl<'a> Message<'a> {
     fn notice_cues(&self) -> Cues {
-        *self.notice_cues.get_or_init(|| Place::Notice.cues(text::clip(&self.notice, OPENING)))
+        *self.notice_cues.get_or_init(|| Section::Notice.cues(text::clip(&self.notice, OPENING)))
     }
 
     fn is_from_mail_system(&self) -> bool {
@@ -267,7 +255,7 @@ impl<'a> Message<'a> {
             }
         }
         Self {
-            subject_cues: Place::Subject.cues(own_subject),
+            subject_cues: Section::Subject.cues(own_subject),
             notice_cues: OnceCell::new(),
             addressees: [returned.addresses("To"), returned.addresses("Cc")].concat(),
             headers,

@@ -4,11 +4,10 @@ use mail_parser::DateTime;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Message;
-use super::addresses::mailboxes;
-use super::fields::fields;
-use super::headers::Headers;
-use super::text::{self, LONGEST_FIELD, lines};
-use crate::report::{Fingerprint, Original, Provenance};
+use super::mail::addresses::mailboxes;
+use super::mail::fields::fields;
+use super::mail::headers::Headers;
+use crate::model::{Fingerprint, LONGEST_FIELD, Original, Provenance, lines, text};
 
 const LONGEST_RECEIVED: usize = 2000;
 const MOST_RETURN_PATHS: usize = 16;

@@ -14,7 +14,7 @@ pub fn delay(backoff: Backoff, failed_attempt: u32, chance: f64) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::time::{HOUR, MINUTE};
+    use crate::model::{HOUR, MINUTE};
 
     #[test]
     fn the_delay_grows_to_the_cap_and_jitter_comes_on_top() {

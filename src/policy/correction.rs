@@ -1,12 +1,10 @@
 //! What becomes of an address when a report that was already counted turns out to say something else.
 //!
-//! A correction comes too late to schedule a retry or to bury a message. It only lifts, moves or adds a suppression,
+//! A correction comes too late to schedule a retry or to make a dead letter. It only lifts, moves or adds a suppression,
 //! and cancels a retry that should not have been scheduled.
 
-use super::{Case, condemn, retries, soft_history};
-use crate::entry::{Effect, Why};
-use crate::history::{History, Source, Suppression};
-use crate::report::Class;
+use super::{Case, retries, soft_history, suppress_if_due};
+use crate::model::{Class, Effect, History, Source, Suppression, Why};
 
 /// Whether this report caused the address's suppression, or is one of the soft failures that did.
 pub fn rests_on(case: Case, history: &History) -> bool {
@@ -53,15 +51,6 @@ pub fn take_back(old: Case, new: Option<Class>, justified: Option<Suppression>, 
 
 /// Applies the new reading.
 pub fn apply(case: Case, history: &mut History) -> Vec<Effect> {
-    let grounds = match case.finding.verdict.class {
-        Class::Hard => Some((Source::Bounce, None)),
-        Class::Complaint => Some((Source::Complaint, None)),
-        Class::Soft => {
-            let message = retries::take_failed(case, &mut history.clone()).first_id;
-            soft_history::note_failure(case, history, message).map(|until| (Source::SoftHistory, Some(until)))
-        }
-        Class::Block | Class::Unknown | Class::Delayed | Class::Delivered => None,
-    };
-    let condemned = grounds.into_iter().flat_map(|(source, until)| condemn(case, history, source, until));
-    std::iter::once(Effect::Reported).chain(condemned).collect()
+    let failed = (case.finding.verdict.class == Class::Soft).then(|| retries::take_failed(case, &mut history.clone()));
+    std::iter::once(Effect::Reported).chain(suppress_if_due(case, history, failed)).collect()
 }

@@ -6,9 +6,7 @@
 use std::time::Duration;
 
 use super::{Case, backoff};
-use crate::entry::{Effect, Finding, Why};
-use crate::history::{Digest, History, Phase, Tracked};
-use crate::time::{DAY, HOUR, Time};
+use crate::model::{DAY, Digest, Effect, Finding, HOUR, History, Phase, Time, Tracked, Why};
 
 /// A resent message can wait five days in a queue before it bounces.
 const RESEND_WINDOW: Duration = DAY.saturating_mul(6);
@@ -80,7 +78,7 @@ pub(super) fn follow_up(case: Case, history: &mut History, failed: Tracked) -> O
         (closed, dead_letter(Why::TooManyRetries))
     } else {
         let (attempt, due_at) = (failed.attempt + 1, case.at + backoff::delay(backoff, failed.attempt, case.chance));
-        // Replayed mail was written before it counts only if it has no date, and then it may be of any age.
+        // Replayed mail without a date has an earlier `written_at`. It may be of any age, so it is not retried.
         let has_lapsed = case.finding.replayed && (due_at <= case.now || case.finding.written_at < case.at);
         let phase = if has_lapsed { Phase::Lapsed } else { Phase::Waiting };
         (
@@ -92,7 +90,7 @@ pub(super) fn follow_up(case: Case, history: &mut History, failed: Tracked) -> O
     effect
 }
 
-/// False if every place is taken by a message that is waiting.
+/// False if the address has the most messages already, and all are waiting.
 fn make_room(history: &mut History) -> bool {
     if history.messages.len() < MOST_TRACKED {
         return true;

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use super::{Case, predates_release};
-use crate::history::{Digest, History, SoftFailure, Suppression};
-use crate::report::{Class, Reason};
-use crate::time::{DAY, Time};
+use crate::model::{Class, DAY, Digest, History, Reason, SoftFailure, Suppression, Time};
 
 const MESSAGES: usize = 3;
 const SHORTEST_SPAN: Duration = DAY.saturating_mul(14);

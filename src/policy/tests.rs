@@ -3,19 +3,37 @@
 use std::time::Duration;
 
 use super::*;
-use crate::entry::Evidence;
-use crate::report::{FoundIn, Original, Reason, Verdict};
+use crate::model::{Evidence, FoundIn, Original, Reason, Verdict};
+
+pub fn finding(reason: Reason) -> Finding {
+    let (class, (status, diagnostic, rule, remote_server)) = (reason.class(), Default::default());
+    let (forwarded_to, original, reporting_server, written_at, replayed, doubt, outside) = Default::default();
+    let verdict = Verdict { class, reason, status, diagnostic, rule, remote_server };
+    let (found_in, evidence) = (FoundIn::FinalRecipient, Evidence::Operator);
+    Finding {
+        verdict,
+        found_in,
+        forwarded_to,
+        original,
+        reporting_server,
+        evidence,
+        written_at,
+        replayed,
+        doubt,
+        outside,
+    }
+}
 
 /// One address, and the day that the clock shows.
 #[derive(Default)]
-struct Story {
+struct Subscriber {
     history: History,
     config: Config,
     day: u32,
     messages: u32,
 }
 
-impl Story {
+impl Subscriber {
     fn now(&self) -> Time {
         Time::start_of_day(20_000 + self.day)
     }
@@ -26,34 +44,17 @@ impl Story {
     }
 
     /// A report on a new message, which was written `age` ago.
-    fn hear_late(&mut self, reason: Reason, age: Duration) -> Vec<Effect> {
+    fn bounce_late(&mut self, reason: Reason, age: Duration) -> Vec<Effect> {
         self.messages += 1;
         let (name, now) = (Some(self.messages.to_string()), self.now());
-        let finding = Finding {
-            verdict: Verdict {
-                class: reason.class(),
-                reason,
-                status: None,
-                diagnostic: String::new(),
-                rule: String::new(),
-                remote_server: None,
-            },
-            found_in: FoundIn::FinalRecipient,
-            forwarded_to: None,
-            original: Original { message_id: name.clone(), subject: name, ..Original::default() },
-            reporting_server: None,
-            evidence: Evidence::Operator,
-            written_at: now - age,
-            replayed: false,
-            doubt: None,
-            outside: None,
-        };
+        let original = Original { message_id: name.clone(), subject: name, ..Original::default() };
+        let finding = Finding { original, written_at: now - age, ..finding(reason) };
         let address = &"ann@example.org".parse().unwrap();
         apply(Case { address, finding: &finding, config: &self.config, at: now, now, chance: 0.0 }, &mut self.history)
     }
 
-    fn hear(&mut self, reason: Reason) -> Option<Source> {
-        self.hear_late(reason, Duration::ZERO);
+    fn bounce(&mut self, reason: Reason) -> Option<Source> {
+        self.bounce_late(reason, Duration::ZERO);
         self.source()
     }
 
@@ -81,37 +82,38 @@ impl Story {
 #[test]
 fn only_a_hard_bounce_or_a_complaint_suppresses_at_once_and_never_on_the_allow_list() {
     for reason in <Reason as strum::IntoEnumIterator>::iter() {
-        assert_eq!(Story::default().hear(reason).is_some(), reason.class().suppresses(), "{reason}");
-        let mut allowed = Story { config: Config::parse("allow = ['example.org']").unwrap(), ..Story::default() };
-        assert_eq!(allowed.hear(reason), None, "{reason}");
+        assert_eq!(Subscriber::default().bounce(reason).is_some(), reason.class().suppresses(), "{reason}");
+        let mut allowed =
+            Subscriber { config: Config::parse("allow = ['example.org']").unwrap(), ..Subscriber::default() };
+        assert_eq!(allowed.bounce(reason), None, "{reason}");
     }
 }
 
 #[test]
 fn a_hard_bounce_outlasts_any_temporary_suppression() {
     for source in [Source::SoftHistory, Source::Import, Source::Manual, Source::Complaint] {
-        let mut story = Story::default();
-        story.state(source, Some(10));
-        story.hear(Reason::NoSuchUser);
-        assert_eq!(story.state(source, Some(10)), Some(Source::Bounce));
-        assert_eq!(story.on(11).source(), Some(Source::Bounce));
+        let mut ann = Subscriber::default();
+        ann.state(source, Some(10));
+        ann.bounce(Reason::NoSuchUser);
+        assert_eq!(ann.state(source, Some(10)), Some(Source::Bounce));
+        assert_eq!(ann.on(11).source(), Some(Source::Bounce));
     }
 }
 
 #[test]
 fn a_stronger_cause_replaces_a_weaker_one() {
-    let mut story = Story::default();
-    assert_eq!(story.hear(Reason::NoSuchUser), Some(Source::Bounce));
-    assert_eq!(story.hear(Reason::Abuse), Some(Source::Complaint));
-    assert_eq!(story.state(Source::Manual, None), Some(Source::Complaint));
+    let mut ann = Subscriber::default();
+    assert_eq!(ann.bounce(Reason::NoSuchUser), Some(Source::Bounce));
+    assert_eq!(ann.bounce(Reason::Abuse), Some(Source::Complaint));
+    assert_eq!(ann.state(Source::Manual, None), Some(Source::Complaint));
 }
 
 #[test]
 fn a_release_holds_against_older_reports_only() {
-    let mut story = Story::default();
-    story.release();
-    assert!(story.on(1).hear_late(Reason::NoSuchUser, DAY * 2).contains(&Effect::Spared(Why::OlderThanRelease)));
-    assert_eq!(story.hear(Reason::NoSuchUser), Some(Source::Bounce));
+    let mut ann = Subscriber::default();
+    ann.release();
+    assert!(ann.on(1).bounce_late(Reason::NoSuchUser, DAY * 2).contains(&Effect::Spared(Why::OlderThanRelease)));
+    assert_eq!(ann.bounce(Reason::NoSuchUser), Some(Source::Bounce));
 }
 
 #[test]
@@ -122,32 +124,32 @@ fn soft_failures_suppress_for_a_while_if_they_are_the_recipients_and_span_two_we
         (Reason::MailboxFull, [0, 31, 62], None),
         (Reason::Greylisted, [0, 7, 14], None),
     ] {
-        let mut story = Story::default();
-        assert_eq!(days.map(|day| story.on(day).hear(reason)), [None, None, expected], "{reason} {days:?}");
-        assert_eq!(story.on(days[2] + 30).source(), None);
+        let mut ann = Subscriber::default();
+        assert_eq!(days.map(|day| ann.on(day).bounce(reason)), [None, None, expected], "{reason} {days:?}");
+        assert_eq!(ann.on(days[2] + 30).source(), None);
     }
 }
 
 #[test]
 fn what_a_wrong_clock_dated_blocks_nothing_later() {
-    let mut story = Story::default();
-    story.on(365).release();
-    story.hear(Reason::MailboxFull);
-    assert_eq!([0, 7, 14].map(|day| story.on(day).hear(Reason::MailboxFull))[2], Some(Source::SoftHistory));
-    assert!(story.hear_late(Reason::NoSuchUser, DAY * 2).contains(&Effect::Spared(Why::OlderThanRelease)));
-    assert_eq!(story.hear(Reason::NoSuchUser), Some(Source::Bounce));
+    let mut ann = Subscriber::default();
+    ann.on(365).release();
+    ann.bounce(Reason::MailboxFull);
+    assert_eq!([0, 7, 14].map(|day| ann.on(day).bounce(Reason::MailboxFull))[2], Some(Source::SoftHistory));
+    assert!(ann.bounce_late(Reason::NoSuchUser, DAY * 2).contains(&Effect::Spared(Why::OlderThanRelease)));
+    assert_eq!(ann.bounce(Reason::NoSuchUser), Some(Source::Bounce));
 }
 
 #[test]
 fn no_run_of_reports_leaves_a_retry_waiting_for_a_suppressed_address() {
     let (mut random, reasons) = (fastrand::Rng::with_seed(11), <Reason as strum::IntoEnumIterator>::iter());
     for _ in 0..200 {
-        let mut story = Story::default();
+        let mut ann = Subscriber::default();
         for day in (0..100).step_by(random.usize(1..10)) {
-            let is_suppressed = story.on(day).hear(random.choice(reasons.clone()).unwrap()).is_some();
-            assert!(!is_suppressed || story.history.waiting().next().is_none());
+            let is_suppressed = ann.on(day).bounce(random.choice(reasons.clone()).unwrap()).is_some();
+            assert!(!is_suppressed || ann.history.waiting().next().is_none());
             if is_suppressed && random.bool() {
-                story.release();
+                ann.release();
             }
         }
     }

@@ -5,8 +5,7 @@
 
 use std::io::{BufRead, Read, Write};
 
-use super::engine::{Changes, take_up_to};
-use super::location::Purpose;
+use super::engine::{Changes, Purpose, take_up_to};
 use super::tables::{FORMAT_VERSION, LOG};
 use super::{Error, Location, Packed, Result, Store, message};
 
@@ -29,23 +28,24 @@ pub enum RestoreError {
 /// Leaves out the raw messages that are damaged, and returns the ids of their events.
 pub fn write(store: &Store, out: &mut dyn Write) -> Result<Vec<u64>> {
     writeln!(out, "{FIRST_WORDS}{}", store.format_version()?)?;
-    let (mut last_place, mut damaged) = (None, Vec::new());
+    let (mut last_raw_id, mut damaged) = (None, Vec::new());
     store.engine.copy(&mut |mut batch| {
         let mut kept = Vec::new();
         for value in batch.records.iter().filter(|(key, _)| LOG.owns(key)).filter_map(|(_, value)| value.as_ref()) {
             let entry = LOG.decode(value)?;
             // The entries of one report follow each other, and share its message.
-            let place = entry.mail.map(|mail| mail.place).filter(|&place| last_place.replace(place) != Some(place));
-            kept.extend(place.map(|place| (entry.id, place)));
+            let raw_id =
+                entry.mail.map(|mail| mail.raw_id).filter(|&raw_id| last_raw_id.replace(raw_id) != Some(raw_id));
+            kept.extend(raw_id.map(|raw_id| (entry.id, raw_id)));
         }
         let mut kept = kept.as_slice();
         loop {
-            let some = take_up_to(BATCH_BYTES, &mut kept, |(_, place)| place.length as usize);
-            let places: Vec<_> = some.iter().map(|&(_, place)| place).collect();
-            for (&(id, place), packed) in some.iter().zip(store.engine.messages(&places)?) {
+            let some = take_up_to(BATCH_BYTES, &mut kept, |(_, raw_id)| raw_id.length as usize);
+            let raw_ids: Vec<_> = some.iter().map(|&(_, raw_id)| raw_id).collect();
+            for (&(id, raw_id), packed) in some.iter().zip(store.engine.messages(&raw_ids)?) {
                 match packed {
                     Some(packed) if message::verified(&packed).is_none() => damaged.push(id),
-                    packed => batch.messages.extend(packed.map(|packed| (place, packed))),
+                    packed => batch.messages.extend(packed.map(|packed| (raw_id, packed))),
                 }
             }
             if !batch.is_empty() {

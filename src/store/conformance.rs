@@ -1,17 +1,16 @@
 //! What the interface in `engine` promises, tested on every engine.
 
-#[path = "../../tests/service/database.rs"]
+#[path = "../../tests/support/database.rs"]
 #[allow(dead_code, reason = "the service's tests use the rest")]
 mod database;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use super::engine::Purpose::{Create, Replace, Restore};
 use super::engine::{Bytes, Changes, Engine};
-use super::location::Purpose::{Create, Replace, Restore};
 use super::{Error, Location};
-use crate::config;
-use crate::entry::{Place, Shelf};
+use crate::model::{DayFile, RawId};
 
 macro_rules! on_every_engine {
     ($($test:ident),* $(,)?) => {
@@ -40,11 +39,11 @@ on_every_engine![
     writers_lose_no_update_and_readers_skip_nothing,
     messages_stay_until_they_are_erased_or_dropped,
     a_copy_shows_one_moment_while_writers_go_on,
-    a_claim_holds_until_it_is_dropped,
+    a_job_lock_holds_until_it_is_dropped,
 ];
 
 fn location_of(server: &database::Database) -> Location {
-    Location::Postgres(config::Database::try_from(server.url()).unwrap().into())
+    Location::Postgres(super::Database::parse(&server.url(), "".as_ref()).unwrap().into())
 }
 
 fn empty(location: &Location) -> Box<dyn Engine> {
@@ -161,31 +160,31 @@ fn writers_lose_no_update_and_readers_skip_nothing(location: &Location) {
 
 fn messages_stay_until_they_are_erased_or_dropped(location: &Location) {
     let engine = empty(location);
-    let shelves = [(20_000, false), (20_000, true), (20_001, false)];
-    let shelves = shelves.map(|(day, from_strangers)| Shelf { day, from_strangers });
+    let day_files = [(20_000, false), (20_000, true), (20_001, false)];
+    let day_files = day_files.map(|(day, from_strangers)| DayFile { day, from_strangers });
     let mut messages = Vec::new();
-    for (shelf, lengths) in shelves.into_iter().zip([[1, 9000, 70], [17 << 20, 5, 1 << 20], [1, 9000, 70]]) {
+    for (day_file, lengths) in day_files.into_iter().zip([[1, 9000, 70], [17 << 20, 5, 1 << 20], [1, 9000, 70]]) {
         let mut offset = 0;
         for length in lengths {
-            messages.push((Place { shelf, offset, length }, vec![messages.len() as u8 + 1; length as usize]));
+            messages.push((RawId { day_file, offset, length }, vec![messages.len() as u8 + 1; length as usize]));
             offset += u64::from(length);
         }
     }
-    let places: Vec<Place> = messages.iter().map(|(place, _)| *place).collect();
+    let raw_ids: Vec<RawId> = messages.iter().map(|(raw_id, _)| *raw_id).collect();
     let are_kept = |kept: &[usize]| {
-        for (n, read) in engine.messages(&places).unwrap().iter().enumerate() {
+        for (n, read) in engine.messages(&raw_ids).unwrap().iter().enumerate() {
             assert!(read.as_ref() == kept.contains(&n).then_some(&messages[n].1), "message {n}");
         }
     };
     are_kept(&[]);
     commit(&*engine, Changes { messages: messages.clone(), ..Changes::default() });
     are_kept(&[0, 1, 2, 3, 4, 5, 6, 7, 8]);
-    commit(&*engine, Changes { erased_messages: vec![places[1], places[8]], ..Changes::default() });
+    commit(&*engine, Changes { erased_messages: vec![raw_ids[1], raw_ids[8]], ..Changes::default() });
     are_kept(&[0, 2, 3, 4, 5, 6, 7]);
-    commit(&*engine, Changes { dropped_shelves: vec![shelves[1]], ..Changes::default() });
+    commit(&*engine, Changes { dropped_day_files: vec![day_files[1]], ..Changes::default() });
     are_kept(&[0, 2, 6, 7]);
-    while engine.thin_out(shelves[0]).unwrap() {}
-    commit(&*engine, Changes { dropped_shelves: vec![shelves[0]], ..Changes::default() });
+    while engine.delete_some(day_files[0]).unwrap() {}
+    commit(&*engine, Changes { dropped_day_files: vec![day_files[0]], ..Changes::default() });
     are_kept(&[6, 7]);
 }
 
@@ -206,23 +205,23 @@ fn a_copy_shows_one_moment_while_writers_go_on(location: &Location) {
     assert!(batches > 2 && (0..=2).any(|number| copy == generation(number).records));
 }
 
-fn a_claim_holds_until_it_is_dropped(location: &Location) {
+fn a_job_lock_holds_until_it_is_dropped(location: &Location) {
     let engine = empty(location);
-    let mut claim = engine.claim("job").unwrap().unwrap();
+    let job_lock = engine.lock_job("job").unwrap().unwrap();
     let other_process = engine.is_remote().then(|| location.engine().unwrap());
     if let Some(other) = &other_process {
-        assert!(other.claim("job").unwrap().is_none() && other.claim("other job").unwrap().is_some());
+        assert!(other.lock_job("job").unwrap().is_none() && other.lock_job("other job").unwrap().is_some());
     }
-    assert!(claim.still_holds());
-    drop(claim);
-    eventually(|| other_process.as_ref().unwrap_or(&engine).claim("job").unwrap().is_some());
+    assert!(job_lock());
+    drop(job_lock);
+    eventually(|| other_process.as_ref().unwrap_or(&engine).lock_job("job").unwrap().is_some());
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_claim_keeps_its_connection_from_falling_silent() {
+fn a_job_lock_keeps_its_connection_from_falling_silent() {
     let server = database::Database::new();
-    let _claim = empty(&location_of(&server)).claim("job").unwrap().unwrap();
+    let _job_lock = empty(&location_of(&server)).lock_job("job").unwrap().unwrap();
     let last_word = || server.sql("SELECT max(state_change) FROM pg_stat_activity WHERE usename = 'bouncebox'");
     for _ in 0..2 {
         let before = last_word();
@@ -244,15 +243,15 @@ fn a_stalled_writer_loses_its_turn_and_cannot_commit_late() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_restart_ends_claims_and_costs_no_later_call() {
+fn a_restart_ends_job_locks_and_costs_no_later_call() {
     let mut server = database::Database::new();
     let engine = empty(&location_of(&server));
-    let mut claim = engine.claim("job").unwrap().unwrap();
+    let job_lock = engine.lock_job("job").unwrap().unwrap();
     for (number, end) in [database::Database::stop, database::Database::crash].into_iter().enumerate() {
         commit(&*engine, setting([([number as u8], "")]));
         end(&mut server);
         server.start();
         assert_eq!(everything(&*engine).len(), number + 1);
-        assert!(!claim.still_holds());
+        assert!(!job_lock());
     }
 }

@@ -4,10 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::engine::Bytes;
 use super::{Error, Result};
-use crate::address::{Address, Domain};
-use crate::entry::{Marker, Shelf};
-use crate::history::Digest;
-use crate::time::Time;
+use crate::model::{Address, DayFile, Digest, Domain, Marker, Time};
 
 pub trait Key {
     fn write(&self, bytes: &mut Bytes);
@@ -19,65 +16,32 @@ impl Key for [u8] {
     }
 }
 
-impl Key for u8 {
-    fn write(&self, bytes: &mut Bytes) {
-        bytes.push(*self);
-    }
+/// Each line gives the fields that a type is written as.
+macro_rules! keys {
+    ($($type:ty: |$key:pat_param| $fields:expr,)*) => {$(
+        impl Key for $type {
+            fn write(&self, bytes: &mut Bytes) {
+                let $key = self;
+                $fields.write(bytes);
+            }
+        }
+    )*};
 }
 
-/// Only as the last field of a key, since nothing marks its end.
-impl Key for String {
-    fn write(&self, bytes: &mut Bytes) {
-        self.as_bytes().write(bytes);
-    }
-}
-
-impl Key for () {
-    fn write(&self, _: &mut Bytes) {}
-}
-
-impl Key for u64 {
-    fn write(&self, bytes: &mut Bytes) {
-        self.to_be_bytes().write(bytes);
-    }
-}
-
-impl Key for Time {
-    fn write(&self, bytes: &mut Bytes) {
-        self.millis().write(bytes);
-    }
-}
-
-impl Key for Digest {
-    fn write(&self, bytes: &mut Bytes) {
-        self.0.write(bytes);
-    }
-}
-
-impl Key for Marker {
-    fn write(&self, bytes: &mut Bytes) {
-        self.0.write(bytes);
-    }
-}
-
-impl Key for Shelf {
-    fn write(&self, bytes: &mut Bytes) {
-        (&self.day.to_be_bytes()[..], u8::from(self.from_strangers)).write(bytes);
-    }
-}
-
-/// The prefix of its addresses' keys.
-impl Key for Domain {
-    fn write(&self, bytes: &mut Bytes) {
-        (self.as_str().as_bytes(), b' ').write(bytes);
-    }
-}
-
-/// Domain first, so that one domain's addresses lie together.
-impl Key for Address {
-    fn write(&self, bytes: &mut Bytes) {
-        (self.domain().as_bytes(), (b' ', self.local_part().as_bytes())).write(bytes);
-    }
+keys! {
+    (): |()| b"",
+    u8: |byte| [*byte],
+    u64: |number| number.to_be_bytes(),
+    // Only as the last field of a key, since nothing marks its end.
+    String: |text| text.as_bytes(),
+    Time: |time| time.millis(),
+    Digest: |Digest(digest)| digest,
+    Marker: |Marker(marker)| marker[..],
+    Cursor: |Cursor(key)| key[..],
+    DayFile: |file| (&file.day.to_be_bytes()[..], u8::from(file.from_strangers)),
+    // Domain first, so that one domain's addresses lie together, with that domain's key as their prefix.
+    Address: |address| (address.domain().as_bytes(), (b' ', address.local_part().as_bytes())),
+    Domain: |domain| (domain.as_str().as_bytes(), b' '),
 }
 
 impl<A: Key, B: Key> Key for (A, B) {
@@ -96,12 +60,6 @@ impl<K: Key + ?Sized> Key for &K {
 /// The key of a record that a scan found, without its table. Opaque outside the store.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cursor(#[serde(with = "serde_with::As::<serde_with::hex::Hex>")] Bytes);
-
-impl Key for Cursor {
-    fn write(&self, bytes: &mut Bytes) {
-        self.0.write(bytes);
-    }
-}
 
 impl Cursor {
     pub(super) fn of(mut key: Bytes) -> Self {

@@ -1,36 +1,29 @@
 //! Where a store is, which also says which engine keeps it.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::engine::{Changes, Engine};
+use super::engine::{Changes, Contents, Engine, Purpose};
 use super::tables::{CLOCK, FORMAT, FORMAT_VERSION, SIGNING_KEYS, TOTALS, Totals};
 use super::{Result, postgres, sled};
-use crate::clock_jump::ClockRecord;
-use crate::config;
-use crate::return_path::SigningKey;
+use crate::policy::clock::ClockRecord;
+use crate::trust::SigningKey;
 
 #[derive(Debug, Clone)]
 pub enum Location {
     Sled(PathBuf),
-    Postgres(Box<config::Database>),
-}
-
-/// What a new store is filled with.
-pub(super) type Contents<'a> = &'a mut dyn Iterator<Item = Result<Changes>>;
-
-/// Why a store is built. A restore that does not finish leaves a mark, so that no empty store takes its place.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    Create,
-    Restore,
-    /// A restore that may replace a store.
-    Replace,
+    Postgres(Box<postgres::Database>),
 }
 
 impl Location {
-    pub fn new(data_folder: &Path, config: &config::Store) -> Self {
-        config.url.clone().map_or_else(|| Self::Sled(data_folder.to_owned()), |url| Self::Postgres(url.into()))
+    /// The database's name without credentials, or `None` for a store in the data folder.
+    pub fn database(&self) -> Option<String> {
+        matches!(self, Self::Postgres(_)).then(|| self.to_string())
+    }
+
+    /// Reads the files that connecting would, without connecting.
+    pub fn check_tls_files(&self) -> anyhow::Result<()> {
+        if let Self::Postgres(database) = self { postgres::check_tls_files(database) } else { Ok(()) }
     }
 
     pub fn has_store(&self) -> Result<bool> {
@@ -62,7 +55,7 @@ impl Location {
     pub(super) fn engine(&self) -> Result<Box<dyn Engine>> {
         match self {
             Self::Sled(folder) => Ok(Box::new(sled::Sled::open(folder)?)),
-            Self::Postgres(database) => Ok(Box::new(postgres::Postgres::new(database))),
+            Self::Postgres(database) => Ok(Box::new(postgres::Postgres::new(database)?)),
         }
     }
 }

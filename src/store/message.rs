@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::engine::Bytes;
 use super::{Error, Result};
-use crate::arrival::Envelope;
+use crate::model::Envelope;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct KeptMessage {

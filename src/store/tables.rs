@@ -6,15 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Table;
-use crate::address::{Address, Domain};
-use crate::alert::watch::Watch;
-use crate::clock_jump::ClockRecord;
 use crate::config::Format;
-use crate::entry::{Entry, Finding, Marker, Shelf};
-use crate::history::{Digest, History, Tracked};
-use crate::return_path::SigningKey;
-use crate::tally::Sheet;
-use crate::time::Time;
+use crate::model::{Address, DayFile, Digest, Domain, Entry, Finding, History, Marker, Sheet, Time, Tracked};
+use crate::policy::alerts::AlertState;
+use crate::policy::clock::ClockRecord;
+use crate::trust::SigningKey;
 use crate::trust::budget::Ration;
 
 /// Of stores and backups alike.
@@ -39,18 +35,18 @@ pub const LOG: Table<u64, Entry> = Table::new(b'l');
 pub const HELD: Table<u64, ()> = Table::new(b'h');
 /// The log entries with a dead letter that was not revived.
 pub const DEAD_LETTERS: Table<u64, ()> = Table::new(b'd');
-pub const SCHEDULE: Table<Slot, Scheduled> = Table::new(b's');
+pub const SCHEDULE: Table<ScheduleKey, Scheduled> = Table::new(b's');
 /// Histories in which something runs out, by time.
 pub const REVIEWS: Table<(Time, Address), Address> = Table::new(b'r');
 /// By day and sheet.
 pub const TALLIES: Table<(u64, u8), Sheet> = Table::new(b'n');
-pub const SEEN: Table<Marker, Seen> = Table::new(b'm');
-pub const SHELVES: Table<Shelf, ShelfUse> = Table::new(b'f');
+pub const MARKERS: Table<Marker, Seen> = Table::new(b'm');
+pub const DAY_FILES: Table<DayFile, DayFileSize> = Table::new(b'f');
 /// The names of the endpoints that `serve` last started with.
 pub const WEBHOOKS: Table<(), Vec<(String, Format)>> = Table::new(b'E');
 /// By endpoint name. One stays when its endpoint leaves the configuration, which may be by mistake.
 pub const POSITIONS: Table<String, Position> = Table::new(b'P');
-pub const WATCH: Table<(), Watch> = Table::new(b'W');
+pub const ALERT_STATE: Table<(), AlertState> = Table::new(b'W');
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Totals {
@@ -59,13 +55,13 @@ pub struct Totals {
     pub held: u64,
     pub retries: u64,
     pub dead_letters: u64,
-    /// What the strangers' shelves are charged.
+    /// What the strangers' day files are charged.
     pub stranger_bytes: u64,
 }
 
-pub type Slot = (Time, (Digest, Address));
+pub type ScheduleKey = (Time, (Digest, Address));
 
-pub fn slot(address: &Address, message: &Tracked) -> Slot {
+pub fn schedule_key(address: &Address, message: &Tracked) -> ScheduleKey {
     (message.due_at, (message.first_id, address.clone()))
 }
 
@@ -87,8 +83,8 @@ pub struct Seen {
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct ShelfUse {
-    pub shelf: Shelf,
+pub struct DayFileSize {
+    pub day_file: DayFile,
     pub length: u64,
     /// Against the strangers' budget.
     pub charged: u64,

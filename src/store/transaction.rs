@@ -1,16 +1,15 @@
-//! One atomic change to the store. It keeps the indexes and totals true to the histories and the log.
+//! One atomic change to the store. It updates the indexes and totals along with the histories and the log.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::engine::{Bytes, Changes, Engine, Records, Turn};
 use super::tables::{
-    DEAD_LETTERS, HELD, HISTORIES, LOG, REVIEWS, SCHEDULE, SHELVES, Scheduled, ShelfUse, TALLIES, TOTALS, Totals, slot,
+    CLOCK, DAY_FILES, DEAD_LETTERS, DayFileSize, HELD, HISTORIES, LOG, MARKERS, REVIEWS, SCHEDULE, Scheduled, Seen,
+    TALLIES, TOTALS, Totals, schedule_key,
 };
 use super::{Cursor, Error, Key, Packed, Read, Result, Table, Value};
-use crate::address::Address;
-use crate::entry::{Effect, Entry, Finding, Place, Shelf};
-use crate::history::{History, Tracked};
-use crate::tally::Fact;
+use crate::model::{Address, DayFile, Effect, Entry, Fact, Finding, History, Phase, RawId, Time, Tracked};
+use crate::policy::clock::ClockRecord;
 
 /// What a log entry and its indexes are taken to cost, against the strangers' budget.
 pub const ENTRY_BYTES: u64 = 4096;
@@ -22,16 +21,18 @@ pub struct Transaction<'a> {
     prefetched: HashMap<Bytes, Option<Bytes>>,
     totals: Totals,
     stored_totals: Totals,
+    clock: Option<ClockRecord>,
     /// Changes to the tallies, by the key of their sheet.
     counted: BTreeMap<(u64, u8), BTreeMap<Fact, i64>>,
 }
 
 impl<'a> Transaction<'a> {
     pub(super) fn begin(engine: &'a dyn Engine) -> Result<Self> {
-        let (turn, mut stored) = engine.take_turn(&[TOTALS.key(&())])?;
+        let (turn, mut stored) = engine.take_turn(&[TOTALS.key(&()), CLOCK.key(&())])?;
+        let clock = stored.pop().flatten().map(|clock| CLOCK.decode(&clock)).transpose()?;
         let totals = TOTALS.decode(&stored.pop().flatten().unwrap_or_default())?;
         let (changes, wanted, prefetched, counted) = Default::default();
-        Ok(Self { turn, changes, wanted, prefetched, totals, stored_totals: totals, counted })
+        Ok(Self { turn, changes, wanted, prefetched, totals, stored_totals: totals, clock, counted })
     }
 
     pub(super) fn has_changes(&self) -> bool {
@@ -105,38 +106,45 @@ impl<'a> Transaction<'a> {
         mut entry: Entry,
         decide: impl FnOnce(&mut History, &Entry) -> Vec<Effect>,
     ) -> Result<Entry> {
+        entry.address = Some(address.clone());
         let before = self.get(HISTORIES, address)?.unwrap_or_default();
         let mut after = before.clone();
         entry.effects = decide(&mut after, &entry);
-        entry.address = Some(address.clone());
         if !entry.effects.is_empty() {
             entry.previous = after.last_entry;
             after.last_entry = Some(self.log(&mut entry)?);
         }
-        self.store_history(address, &before, &after, entry.finding.as_ref())?;
+        if after != before {
+            self.reschedule(address, &before, &after, entry.finding.as_ref())?;
+            self.store_history(address, &before, &after)?;
+        }
         Ok(entry)
     }
 
+    /// Takes a retry off the schedule in the way that `end` decides, and logs that as `entry`.
+    pub fn end_retry(
+        &mut self,
+        retry: Scheduled,
+        entry: Entry,
+        end: impl FnOnce(&mut Tracked) -> Effect,
+    ) -> Result<Entry> {
+        self.decide(&retry.address, Entry { finding: Some(retry.finding), ..entry }, |history, _| {
+            let is_it = |known: &&mut Tracked| known.first_id == retry.message && known.phase == Phase::Waiting;
+            history.messages.iter_mut().find(is_it).map(end).into_iter().collect()
+        })
+    }
+
     /// Changes a history without an event. It cannot add a retry, which needs a finding.
-    pub fn amend<T>(&mut self, address: &Address, change: impl FnOnce(&mut History) -> T) -> Result<T> {
-        let before = self.get(HISTORIES, address)?.unwrap_or_default();
-        let mut after = before.clone();
-        let result = change(&mut after);
-        self.store_history(address, &before, &after, None)?;
+    pub fn amend<T: Default>(&mut self, address: &Address, change: impl FnOnce(&mut History) -> T) -> Result<T> {
+        let mut result = T::default();
+        self.decide(address, Entry::default(), |history, _| {
+            result = change(history);
+            Vec::new()
+        })?;
         Ok(result)
     }
 
-    fn store_history(
-        &mut self,
-        address: &Address,
-        before: &History,
-        after: &History,
-        finding: Option<&Finding>,
-    ) -> Result<()> {
-        if after == before {
-            return Ok(());
-        }
-        self.reschedule(address, before, after, finding)?;
+    fn store_history(&mut self, address: &Address, before: &History, after: &History) -> Result<()> {
         let is_suppressed = |history: &History| u64::from(history.suppression.is_some());
         self.totals.suppressed = (self.totals.suppressed + is_suppressed(after)).saturating_sub(is_suppressed(before));
         let review = |history: &History| Some((history.suppression.as_ref()?.until?, address.clone()));
@@ -161,14 +169,14 @@ impl<'a> Transaction<'a> {
         finding: Option<&Finding>,
     ) -> Result<()> {
         for message in before.waiting().filter(|message| !after.messages.contains(message)) {
-            self.delete(SCHEDULE, &slot(address, message));
+            self.delete(SCHEDULE, &schedule_key(address, message));
             self.totals.retries = self.totals.retries.saturating_sub(1);
         }
         for message in after.waiting().filter(|message| !before.messages.contains(message)) {
             let Tracked { first_id, attempt, due_at, .. } = *message;
             let finding = finding.cloned().ok_or_else(|| Error::failed("a retry has no report"))?;
             let scheduled = Scheduled { address: address.clone(), message: first_id, attempt, due_at, finding };
-            self.put(SCHEDULE, &slot(address, message), &scheduled)?;
+            self.put(SCHEDULE, &schedule_key(address, message), &scheduled)?;
             self.totals.retries += 1;
         }
         Ok(())
@@ -190,24 +198,24 @@ impl<'a> Transaction<'a> {
         Ok(entry.id)
     }
 
-    /// Takes an entry off the held list. False if it was not on it.
-    pub fn unhold(&mut self, id: u64) -> Result<bool> {
-        let was_held = self.unlist(HELD, id)?;
-        self.totals.held = self.totals.held.saturating_sub(was_held.into());
-        Ok(was_held)
+    /// The time from which retention counts for what is stored `now`.
+    pub fn kept_from(&self, now: Time) -> Time {
+        self.clock.map_or(now, |clock| clock.kept_from(now))
     }
 
-    /// Takes an entry off the dead letters. False if it was not among them.
-    pub fn unbury(&mut self, id: u64) -> Result<bool> {
-        let was_dead = self.unlist(DEAD_LETTERS, id)?;
-        self.totals.dead_letters = self.totals.dead_letters.saturating_sub(was_dead.into());
-        Ok(was_dead)
+    /// Leaves the marker of a logged entry's report, so that a copy of it is a duplicate.
+    pub fn mark_seen(&mut self, entry: &Entry) -> Result<()> {
+        let seen = Seen { at: self.kept_from(entry.logged_at), held_as: entry.is_held().then_some(entry.id) };
+        entry.mail.map_or(Ok(()), |mail| self.put(MARKERS, &mail.marker, &seen))
     }
 
-    fn unlist(&mut self, index: Table<u64, ()>, id: u64) -> Result<bool> {
-        let key = index.key(&id);
-        let was_listed = self.get(index, &id)?.is_some();
+    /// Takes an entry off [`HELD`] or [`DEAD_LETTERS`]. False if it was not on that list.
+    pub fn unlist(&mut self, list: Table<u64, ()>, id: u64) -> Result<bool> {
+        let key = list.key(&id);
+        let was_listed = self.get(list, &id)?.is_some();
         if was_listed {
+            let total = if HELD.owns(&key) { &mut self.totals.held } else { &mut self.totals.dead_letters };
+            *total = total.saturating_sub(1);
             self.changes.records.insert(key, None);
         }
         Ok(was_listed)
@@ -215,10 +223,10 @@ impl<'a> Transaction<'a> {
 
     pub fn delete_entry(&mut self, entry: &Entry) -> Result<()> {
         if entry.is_held() {
-            self.unhold(entry.id)?;
+            self.unlist(HELD, entry.id)?;
         }
         if entry.has_dead_letter() {
-            self.unbury(entry.id)?;
+            self.unlist(DEAD_LETTERS, entry.id)?;
         }
         self.delete(LOG, &entry.id);
         Ok(())
@@ -229,27 +237,27 @@ impl<'a> Transaction<'a> {
         self.totals.stranger_bytes + self.totals.held * ENTRY_BYTES
     }
 
-    pub fn keep_message(&mut self, shelf: Shelf, message: Packed) -> Result<Place> {
-        let mut used = self.get(SHELVES, &shelf)?.unwrap_or(ShelfUse { shelf, length: 0, charged: 0 });
-        let place = Place { shelf, offset: used.length, length: message.size().try_into().map_err(Error::failed)? };
-        let charge = if shelf.from_strangers { message.size() + ENTRY_BYTES } else { 0 };
+    pub fn keep_message(&mut self, day_file: DayFile, message: Packed) -> Result<RawId> {
+        let mut used = self.get(DAY_FILES, &day_file)?.unwrap_or(DayFileSize { day_file, length: 0, charged: 0 });
+        let raw_id = RawId { day_file, offset: used.length, length: message.size().try_into().map_err(Error::failed)? };
+        let charge = if day_file.from_strangers { message.size() + ENTRY_BYTES } else { 0 };
         used.length += message.size();
         used.charged += charge;
         self.totals.stranger_bytes += charge;
-        self.put(SHELVES, &shelf, &used)?;
-        self.changes.messages.push((place, message.0));
-        Ok(place)
+        self.put(DAY_FILES, &day_file, &used)?;
+        self.changes.messages.push((raw_id, message.0));
+        Ok(raw_id)
     }
 
-    pub fn erase_message(&mut self, place: Place) {
-        self.changes.erased_messages.push(place);
+    pub fn erase_message(&mut self, raw_id: RawId) {
+        self.changes.erased_messages.push(raw_id);
     }
 
-    pub fn drop_shelf(&mut self, shelf: Shelf) -> Result<()> {
-        let charged = self.get(SHELVES, &shelf)?.map_or(0, |used| used.charged);
+    pub fn drop_day_file(&mut self, day_file: DayFile) -> Result<()> {
+        let charged = self.get(DAY_FILES, &day_file)?.map_or(0, |used| used.charged);
         self.totals.stranger_bytes = self.totals.stranger_bytes.saturating_sub(charged);
-        self.delete(SHELVES, &shelf);
-        self.changes.dropped_shelves.push(shelf);
+        self.delete(DAY_FILES, &day_file);
+        self.changes.dropped_day_files.push(day_file);
         Ok(())
     }
 

@@ -1,25 +1,13 @@
 //! What one address can cause from outside in a day.
 //!
 //! Every subscriber holds a signed return path or a DKIM signature for their own address, and so can send any number of
-//! reports that have evidence. These types are stored, and change only as `history` describes.
+//! reports that have evidence.
 
-use serde::{Deserialize, Serialize};
-
-use crate::report::Class;
-use crate::time::Time;
+use crate::model::{Allowance, Class, Doubt, Evidence, Finding, Outside, Time};
 
 const REPORTS_A_DAY: u32 = 50;
 /// Beyond this, the address's mail is charged to the strangers' budget.
 const BYTES_A_DAY: u64 = 1 << 20;
-
-/// What an address has used of one day's allowance.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Allowance {
-    day: u32,
-    reports: u32,
-    bytes: u64,
-    classes: Vec<Class>,
-}
 
 impl Allowance {
     /// `stored`, unless it is that of another day.
@@ -31,12 +19,24 @@ impl Allowance {
         self.day == now.day()
     }
 
-    pub fn has_seen(&self, class: Class) -> bool {
+    /// Marks a report that repeats a class, and takes the evidence from one that does not fit. Says whether it fits.
+    pub fn weigh(&self, finding: &mut Finding) -> bool {
+        let class = finding.verdict.class;
+        if self.has_seen(class) {
+            finding.outside = Some(Outside::Repeated);
+        }
+        if !self.admits(class) {
+            (finding.evidence, finding.doubt) = (Evidence::Unverified, Some(Doubt::PastAllowance));
+        }
+        self.admits(class)
+    }
+
+    fn has_seen(&self, class: Class) -> bool {
         self.classes.contains(&class)
     }
 
     /// The day's first report of a class always counts, so a run of delay warnings cannot hide a hard bounce.
-    pub fn admits(&self, class: Class) -> bool {
+    fn admits(&self, class: Class) -> bool {
         self.reports < REPORTS_A_DAY || !self.has_seen(class)
     }
 
@@ -54,7 +54,7 @@ impl Allowance {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::time::DAY;
+    use crate::model::DAY;
 
     #[test]
     fn a_flood_uses_up_the_day_but_hides_no_other_class() {

@@ -1,10 +1,7 @@
 //! The return path says whose report this is, and a signed one proves that we wrote to that address.
 
-use crate::address::Address;
-use crate::doubt::SignatureFault;
-use crate::report::{FoundIn, NamedBy, Recipient, Report};
-use crate::return_path::{ReturnPath, SigningKey};
-use crate::time::Time;
+use super::return_path::{ReturnPath, SigningKey};
+use crate::model::{Address, FoundIn, NamedBy, Recipient, Report, SignatureFault, Time};
 
 /// Bounds the work that one message can ask for.
 const MOST_SIGNATURES: usize = 8;
@@ -86,11 +83,11 @@ fn credit(report: &mut Report, address: Address) {
 mod tests {
     use super::*;
     use crate::classify::Reader;
-    use crate::time::DAY;
+    use crate::model::DAY;
 
     /// Attributes a bounce of `failed` that was sent to `path`, where `SIGNED` stands for Ann's, signed `age` days ago.
     fn attributed(failed: &str, path: &str, age: u32) -> (String, NamedBy, SignedPaths) {
-        let (key, now) = (SigningKey::new([7; 32], Time::default()), Time::start_of_day(20_000));
+        let (key, now) = (SigningKey::new("secret".into(), Time::default()), Time::start_of_day(20_000));
         let ann = "ann@example.org".parse().unwrap();
         let signed = key.sign(&ann, &"example.com".parse().unwrap(), now - DAY * age, DAY * 30);
         let raw =

@@ -2,7 +2,7 @@
 //!
 //! The first half goes to whoever comes. The rest is rationed by the day and by sender, so junk cannot fill it and
 //! shut everyone else out until retention makes room. Nothing that was accepted is ever dropped to make room.
-//! These types are stored, and change only as `history` describes.
+//! These types are stored, and change only as `model` describes.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -10,8 +10,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::history::Digest;
-use crate::time::Time;
+use crate::model::{Digest, Time};
 
 /// A day's ration is this part of what is left.
 const PARTS_OF_WHAT_IS_LEFT: u64 = 16;

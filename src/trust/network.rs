@@ -7,8 +7,7 @@ use std::net::IpAddr;
 
 use super::received::first_doubtful_hop;
 use crate::config::Trust;
-use crate::doubt::{Hop, NetworkFault};
-use crate::report::{NamedBy, Recipient, Report};
+use crate::model::{Hop, NamedBy, NetworkFault, Recipient, Report};
 
 /// The way that a report came, judged once for all its recipients.
 pub struct Route {

@@ -7,8 +7,7 @@
 use std::net::IpAddr;
 
 use crate::config::Trust;
-use crate::doubt::Hop;
-use crate::parse::text::{clip, is_one_of, strip_prefix_ignoring_case};
+use crate::model::{Hop, clip, is_one_of, strip_prefix_ignoring_case};
 
 /// No honest header is this long, and a server may have cut or split one that is.
 const LONGEST_HEADER: usize = 1500;

@@ -70,15 +70,13 @@ fn a_quoted_printable_notice_reads_the_same() {
 }
 
 #[test]
-fn no_truncation_suppresses_another_address() {
+fn no_truncation_adds_a_suppression() {
     let reader = Reader::default();
     for message in samples() {
         let whole = reader.read(message.as_bytes());
         for length in 0..message.len() {
             let cut = reader.read(&message.as_bytes()[..length]);
-            let is_true = suppressed(&cut)
-                .iter()
-                .all(|address| whole.recipients.iter().any(|to| to.address.as_str() == *address));
+            let is_true = suppressed(&cut).iter().all(|address| suppressed(&whole).contains(address));
             assert!(is_true, "{:?} from {}", suppressed(&cut), String::from_utf8_lossy(&message.as_bytes()[..length]));
         }
     }

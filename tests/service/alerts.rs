@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::disk::Disk;
-use crate::dsn::{Dsn, GREYLISTED, HARD, SPAM};
-use crate::receiver::Receiver;
-use crate::site::{Site, fields_of, wait_until};
+use crate::support::disk::Disk;
+use crate::support::dsn::{Dsn, GREYLISTED, HARD, SPAM};
+use crate::support::receiver::Receiver;
+use crate::support::site::{Site, fields_of, wait_until};
 
 const ALERTS: &str = "events = ['alert.*']";
 

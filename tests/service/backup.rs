@@ -5,9 +5,9 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 
-use crate::dsn::{Dsn, FULL, HARD};
-use crate::load::{Load, assert_whole};
-use crate::site::{Site, wait_until};
+use crate::support::dsn::{Dsn, FULL, HARD};
+use crate::support::load::{Load, assert_whole};
+use crate::support::site::{Site, wait_until};
 
 fn restore(backup: &Site) -> Site {
     let site = Site::new();

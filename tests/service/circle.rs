@@ -1,9 +1,9 @@
 //! The whole circle: an application, the Postfix that it sends through, the recipients' server, and bouncebox.
 
-use crate::conversation::Conversation;
-use crate::postfix::Postfix;
-use crate::receiver::{Receiver, status};
-use crate::site::{Site, fields_of, wait_until};
+use crate::support::conversation::Conversation;
+use crate::support::postfix::Postfix;
+use crate::support::receiver::{Receiver, status};
+use crate::support::site::{Site, fields_of, wait_until};
 
 const CONFIG: &str = "domains = ['bounces.example.com']\nretry.mailbox-full.base = '100ms'\nalerts.interval = '1s'\n";
 const SECRET: &str = "whsec_Y2lyY2xlIHRlc3Qga2V5LCBub3QgYSBzZWNyZXQh";

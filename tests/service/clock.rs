@@ -1,7 +1,7 @@
 //! A wrong clock destroys nothing, and leaves no lasting harm.
 
-use crate::dsn::{Dsn, FULL, HARD};
-use crate::site::{Site, wait_until};
+use crate::support::dsn::{Dsn, FULL, HARD};
+use crate::support::site::{Site, wait_until};
 
 const ANN: &str = "ann@example.org";
 const OTHER_MAIL: &str = "Subject: Any replay runs retention\r\n\r\n";

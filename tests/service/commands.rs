@@ -1,12 +1,13 @@
 //! What every command shares: the data folder, the configuration, exit codes and taking turns.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
-use crate::dsn::{Dsn, HARD};
-use crate::site::Site;
+use crate::support::dsn::{Dsn, HARD};
+use crate::support::site::Site;
 
 #[test]
 fn check_answers_with_its_exit_code_whether_or_not_serve_runs() {
@@ -116,6 +117,22 @@ fn a_closed_pipe_ends_quietly_and_check_still_answers() {
         let output = site.command(line).stdout(writer).output().unwrap();
         assert_eq!((output.status.code(), output.stderr), (Some(code), Vec::new()), "{line}");
     }
+}
+
+#[test]
+fn the_control_socket_answers_a_check_as_release_0_1_0_sends_it() {
+    let (site, _server) = Site::serving("");
+    let mut socket = UnixStream::connect(site.path("data/control.sock")).unwrap();
+    for frame in [&b"\xd9\x22bouncebox::admin::addresses::Check"[..], b"\x91\xafann@example.org"] {
+        socket.write_all(&[&(frame.len() as u64).to_be_bytes(), frame].concat()).unwrap();
+    }
+    let mut answer = Vec::new();
+    socket.read_to_end(&mut answer).unwrap();
+    assert!(
+        memchr::memmem::find(&answer, b"\xa7address\xafann@example.org\xa6status\xa2ok").is_some(),
+        "{}",
+        answer.escape_ascii()
+    );
 }
 
 #[test]

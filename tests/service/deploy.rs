@@ -8,11 +8,11 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-use crate::conversation::Conversation;
-use crate::dsn::{Dsn, HARD};
-use crate::postfix::Postfix;
-use crate::receiver::Receiver;
-use crate::site::{Server, Site, wait_until};
+use crate::support::conversation::Conversation;
+use crate::support::dsn::{Dsn, HARD};
+use crate::support::postfix::Postfix;
+use crate::support::receiver::Receiver;
+use crate::support::site::{Server, Site, wait_until};
 
 const UNIT: &str = include_str!("../../deploy/bouncebox.service");
 const OURS: &str = "domains = ['bounces.example.com']";

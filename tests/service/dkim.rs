@@ -5,9 +5,9 @@ use mail_auth::hickory_resolver::proto::op::ResponseCode;
 use rcgen::{KeyPair, PKCS_ED25519, SigningKey};
 use sha2::{Digest, Sha256};
 
-use crate::conversation::bounce_returning;
-use crate::resolver::{Answer, Resolver};
-use crate::site::{Server, Site};
+use crate::support::conversation::bounce_returning;
+use crate::support::resolver::{Answer, Resolver};
+use crate::support::site::{Server, Site};
 
 const DAY: i64 = 24 * 60 * 60;
 const OURS: &str = "domains = ['bounces.example.com']";

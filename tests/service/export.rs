@@ -1,7 +1,7 @@
 //! `export`, and importing what it wrote.
 
-use crate::dsn::{Dsn, FULL, HARD};
-use crate::site::Site;
+use crate::support::dsn::{Dsn, FULL, HARD};
+use crate::support::site::Site;
 
 /// One suppression from each source, with text that a spreadsheet would run.
 fn site_with_every_kind() -> Site {

@@ -3,10 +3,10 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
-use crate::disk::Disk;
-use crate::dsn::{Dsn, HARD};
-use crate::load::{Load, assert_whole};
-use crate::site::Site;
+use crate::support::disk::Disk;
+use crate::support::dsn::{Dsn, HARD};
+use crate::support::load::{Load, assert_whole};
+use crate::support::site::Site;
 
 /// Kills the service under load, again and again, and checks the store after `aftermath` each time.
 fn crash_repeatedly(site: &Site, aftermath: impl Fn()) {

@@ -1,7 +1,7 @@
 //! What a stranger or one subscriber can cause is in proportion to what they send, and shuts nobody else out.
 
-use crate::dsn::{Dsn, HARD, SPAM};
-use crate::site::Site;
+use crate::support::dsn::{Dsn, HARD, SPAM};
+use crate::support::site::Site;
 
 const ANN: &str = "ann@example.org";
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use fastrand::Rng;
 
-use crate::site::{Site, test_file};
+use crate::support::site::{Site, test_file};
 
 /// The name and the content of each message in a folder of `tests/cases`.
 fn cases(folder: &str) -> Vec<(String, String)> {

@@ -6,9 +6,9 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::database::Database;
-use crate::dsn::{Dsn, HARD};
-use crate::site::{Site, test_file, wait_until};
+use crate::support::database::Database;
+use crate::support::dsn::{Dsn, HARD};
+use crate::support::site::{Site, test_file, wait_until};
 
 const WRITTEN_AT: &str = "2026-01-15T08:05:00Z";
 

@@ -7,11 +7,11 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::api::{Api, serving};
-use crate::conversation::Conversation;
-use crate::disk::Disk;
-use crate::dsn::{Dsn, FULL, HARD, SPAM};
-use crate::site::{Site, wait_until};
+use crate::support::api::{Api, serving};
+use crate::support::conversation::Conversation;
+use crate::support::disk::Disk;
+use crate::support::dsn::{Dsn, FULL, HARD, SPAM};
+use crate::support::site::{Site, wait_until};
 
 const LOOKUP: &str = "/v1/addresses/a@example.net";
 

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::api::{Api, serving};
-use crate::dsn::{Dsn, FULL, HARD, SPAM, complaint};
-use crate::site::fields_of;
+use crate::support::api::{Api, serving};
+use crate::support::dsn::{Dsn, FULL, HARD, SPAM, complaint};
+use crate::support::site::fields_of;
 
 const FROM_OUTSIDE: &str = "Received: from mx.example.net ([192.0.2.7]) by mail.example.com";
 

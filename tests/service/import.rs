@@ -1,7 +1,7 @@
 //! `import`: each provider's format, and the rows and files that must not be imported.
 
-use crate::dsn::{Dsn, FULL};
-use crate::site::{Ran, Site};
+use crate::support::dsn::{Dsn, FULL};
+use crate::support::site::{Ran, Site};
 
 const NOW: &str = "2026-02-01T00:00:00Z";
 

@@ -5,10 +5,10 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use crate::conversation::{Conversation, ENVELOPE, PATIENCE, bounce, bounce_of_size};
-use crate::dsn::{Dsn, HARD};
 use crate::proxy::{BEHIND_A_PROXY, from_client};
-use crate::site::{Server, Site, wait_until};
+use crate::support::conversation::{Conversation, ENVELOPE, PATIENCE, bounce, bounce_of_size};
+use crate::support::dsn::{Dsn, HARD};
+use crate::support::site::{Server, Site, wait_until};
 
 const MIB: usize = 1 << 20;
 

@@ -1,19 +1,8 @@
 //! The real binary, with its store, over real sockets on loopback.
 
-// Fixtures
-mod api;
-mod conversation;
-mod database;
-mod disk;
-mod dsn;
-mod exim;
-mod load;
-mod postfix;
-mod receiver;
-mod resolver;
-mod site;
+#[path = "../support/mod.rs"]
+mod support;
 
-// Tests
 mod alerts;
 mod backup;
 mod circle;

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::net::SocketAddr;
 
-use crate::conversation::Conversation;
-use crate::dsn::{Dsn, FULL, HARD};
-use crate::postfix::Postfix;
-use crate::site::{Server, Site, fields_of, wait_until};
+use crate::support::conversation::Conversation;
+use crate::support::dsn::{Dsn, FULL, HARD};
+use crate::support::postfix::Postfix;
+use crate::support::site::{Server, Site, fields_of, wait_until};
 
 const SNIPPET: &str = include_str!("../../deploy/postfix/policy.cf");
 const DUNNO: &str = "action=DUNNO";

@@ -6,8 +6,8 @@ use std::os::unix::net::UnixListener;
 
 use rustix::process::Signal;
 
-use crate::conversation::{Conversation, ENVELOPE, bounce, bounce_of_size, bounce_returning};
-use crate::site::{Site, wait_until};
+use crate::support::conversation::{Conversation, ENVELOPE, bounce, bounce_of_size, bounce_returning};
+use crate::support::site::{Site, wait_until};
 
 const OURS: &str = "domains = ['bounces.example.com', 'bücher.example']";
 

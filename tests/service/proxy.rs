@@ -1,7 +1,7 @@
 //! The PROXY protocol: who may use it, and whose trust a connection then has.
 
-use crate::conversation::{Conversation, bounce};
-use crate::site::{Server, Site};
+use crate::support::conversation::{Conversation, bounce};
+use crate::support::site::{Server, Site};
 
 pub const BEHIND_A_PROXY: &str = "smtp.proxies = ['127.0.0.1/32']\ntrust.networks = ['127.0.0.0/8', '192.0.2.0/24']";
 

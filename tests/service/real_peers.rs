@@ -7,11 +7,11 @@ use std::{fs, io, thread};
 
 use data_encoding::BASE64;
 
-use crate::conversation::{Conversation, bounce};
-use crate::exim::{Exim, Routes};
-use crate::postfix::Postfix;
-use crate::resolver::{Answer, Resolver};
-use crate::site::{Server, Site, wait_until};
+use crate::support::conversation::{Conversation, bounce};
+use crate::support::exim::{Exim, Routes};
+use crate::support::postfix::Postfix;
+use crate::support::resolver::{Answer, Resolver};
+use crate::support::site::{Server, Site, wait_until};
 
 const OURS: &str = "domains = ['bounces.example.com']";
 const SENDER: &str = "b@bounces.example.com";

@@ -2,9 +2,9 @@
 
 use rustix::process::Signal;
 
-use crate::dsn::{Dsn, FULL, HARD, complaint};
-use crate::site::{Site, wait_until};
 use crate::stats::listed;
+use crate::support::dsn::{Dsn, FULL, HARD, complaint};
+use crate::support::site::{Site, wait_until};
 
 const ANN: &str = "ann@example.org";
 /// Hard by its status code, until a rule knows its words.

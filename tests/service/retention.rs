@@ -1,7 +1,7 @@
 //! Old messages, events and markers go; suppressions stay. `BOUNCEBOX_WEEKLY=20000` makes the year a busy one.
 
-use crate::dsn::{Dsn, FULL, GREYLISTED, HARD, SPAM};
-use crate::site::{Site, wait_until};
+use crate::support::dsn::{Dsn, FULL, GREYLISTED, HARD, SPAM};
+use crate::support::site::{Site, wait_until};
 
 #[test]
 fn each_kind_of_record_has_its_own_time() {

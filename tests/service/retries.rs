@@ -1,7 +1,9 @@
 //! Backoff, dead letters and the scheduler, with a frozen clock and no jitter.
 
-use crate::dsn::{Dsn, FULL, GREYLISTED, HARD, SPAM};
-use crate::site::{Site, wait_until};
+use std::time::Instant;
+
+use crate::support::dsn::{Dsn, FULL, GREYLISTED, HARD, SPAM};
+use crate::support::site::{Site, wait_until};
 
 const ANN: &str = "ann@example.org";
 
@@ -135,10 +137,13 @@ fn after_downtime_retries_are_paced_and_stale_ones_are_dead_letters() {
     let burst = (1..500)
         .fold(Dsn::new("0@example.org", GREYLISTED), |report, n| report.and(&format!("{n}@example.org"), GREYLISTED));
     at(&mut site, "08:00:00").receive(burst);
+    let started = Instant::now();
     let server = at(&mut site, "09:00:00").serve("");
-    wait_until(|| !site.with_real_clock().json("events --type retry.due").is_empty());
+    wait_until(|| site.with_real_clock().json("events --type retry.due").len() >= 2);
     server.stop();
-    assert!(schedule(&site).len() > 300, "a second of pace = 1 fires one");
+    // A slow machine only makes the bound larger.
+    let (seconds, fired) = (started.elapsed().as_secs() as usize, 500 - schedule(&site).len());
+    assert!(fired <= seconds + 1, "{fired} fired in {seconds} s at pace = 1");
     assert_eq!(site.rows("retries --dead", "address why"), [format!("{ANN} overdue")]);
 }
 

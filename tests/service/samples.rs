@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::site::{Site, fields_of};
+use crate::support::site::{Site, fields_of};
 
 fn expected() -> BTreeMap<PathBuf, Value> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples");

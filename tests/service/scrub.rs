@@ -1,6 +1,6 @@
 //! `scrub`: what it leaves out, and that it changes nothing else.
 
-use crate::site::Site;
+use crate::support::site::Site;
 
 fn site() -> Site {
     let site = Site::new();

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use rustix::process::Signal;
 
-use crate::conversation::{ENVELOPE, bounce_of_size};
-use crate::site::{Server, Site, wait_until};
+use crate::support::conversation::{ENVELOPE, bounce_of_size};
+use crate::support::site::{Server, Site, wait_until};
 
 #[track_caller]
 fn assert_presents(server: &Server, name: &str, certificate: &Path) {

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::dsn::{Dsn, FULL, HARD, SPAM};
-use crate::receiver::{Receiver, status};
-use crate::site::{Site, fields_of, wait_until};
+use crate::support::dsn::{Dsn, FULL, HARD, SPAM};
+use crate::support::receiver::{Receiver, status};
+use crate::support::site::{Site, fields_of, wait_until};
 
 pub fn listed(site: &Site, list: &str, fields: &str) -> Vec<String> {
     site.json("stats")[0][list].as_array().unwrap().iter().map(|item| fields_of(item, fields)).collect()
@@ -97,6 +97,7 @@ fn a_failing_webhook_shows_with_its_lag_and_error() {
     site.json("suppress ann@example.org");
     wait_until(|| site.json("stats")[0]["webhooks"][0]["last_error"].is_string());
     let shown = site.run("stats").stdout;
+    assert_eq!(shown.matches("are behind").count(), 1, "{shown}");
     let (lag, error) = shown.split_once("last failed with:").unwrap();
     assert!(lag.contains("are behind\n  1  standard-127.0.0.1-") && error.contains("503"), "{shown}");
 }

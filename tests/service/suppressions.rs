@@ -1,7 +1,7 @@
 //! What suppresses an address, what must not, and how it is explained and undone.
 
-use crate::dsn::{Dsn, FULL, GREYLISTED, HARD, complaint};
-use crate::site::{Site, wait_until};
+use crate::support::dsn::{Dsn, FULL, GREYLISTED, HARD, complaint};
+use crate::support::site::{Site, wait_until};
 
 const ANN: &str = "ann@example.org";
 

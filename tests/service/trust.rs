@@ -3,9 +3,9 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::conversation::{Conversation, bounce};
-use crate::dsn::{Dsn, FULL, HARD, SPAM};
-use crate::site::Site;
+use crate::support::conversation::{Conversation, bounce};
+use crate::support::dsn::{Dsn, FULL, HARD, SPAM};
+use crate::support::site::Site;
 
 const ANN: &str = "ann@example.org";
 const FROM_OUTSIDE: &str =

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use serde_json::json;
 use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use crate::dsn::{Dsn, FULL, GREYLISTED, HARD, SPAM, complaint};
-use crate::receiver::{Receiver, status};
-use crate::site::{Server, Site, fields_of, wait_until};
+use crate::support::dsn::{Dsn, FULL, GREYLISTED, HARD, SPAM, complaint};
+use crate::support::receiver::{Receiver, status};
+use crate::support::site::{Server, Site, fields_of, wait_until};
 
 const SECRET: &str = "whsec_Ym91bmNlYm94IHRlc3Qga2V5LCBub3Qgc2VjcmV0IQ==";
 const FROM_OUTSIDE: &str = "Received: from mx.example.net ([192.0.2.1]) by in.example.com";

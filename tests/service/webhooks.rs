@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 
-use crate::api;
-use crate::dsn::{Dsn, GREYLISTED, HARD};
-use crate::receiver::{Receiver, status};
-use crate::site::{Server, Site, fields_of, wait_until};
+use crate::support::api;
+use crate::support::dsn::{Dsn, GREYLISTED, HARD};
+use crate::support::receiver::{Receiver, status};
+use crate::support::site::{Server, Site, fields_of, wait_until};
 
 const SUPPRESSIONS: &str = "events = ['address.suppressed']";
 

@@ -3,29 +3,26 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::{Correction, Grounds, case, is_in_force, said};
-use crate::address::Address;
-use crate::entry::{Entry, Evidence, Finding, Mail, Place};
-use crate::ingest::{self, Claim, Examined, MOST_HELD_SINGLY, Origin};
+use super::{Correction, OtherReports, case, is_in_force, said};
+use crate::app::App;
+use crate::ingest::{self, Claim, Examined, MOST_HELD_SINGLY};
+use crate::model::{Address, Entry, Evidence, Finding, FoundIn, Kind, Mail, RawId, Time};
 use crate::policy::correction::rests_on;
-use crate::report::{FoundIn, Kind};
-use crate::service::Service;
-use crate::store::tables::{HISTORIES, SEEN};
-use crate::store::{Error, Read, Result};
-use crate::time::Time;
+use crate::store::{Error, HISTORIES, MARKERS, Read, Result};
+use crate::trust;
 
 /// Bounds the memory of the readings that are remembered.
 const MOST_CLAIMS: usize = 10_000;
 
 pub struct Rereader<'a> {
-    service: &'a Service,
+    app: &'a App,
     /// One message can be behind a thousand entries, and behind each of their addresses' suppressions.
-    readings: HashMap<Place, Rc<Reading>>,
+    readings: HashMap<RawId, Rc<Reading>>,
     claims: usize,
     /// The entries of one message follow each other.
-    last: Option<Place>,
+    last: Option<RawId>,
     /// The messages that could not be read, each with an event of its own.
-    pub damaged: BTreeMap<Place, u64>,
+    pub damaged: BTreeMap<RawId, u64>,
 }
 
 struct Reading {
@@ -34,20 +31,20 @@ struct Reading {
 }
 
 impl<'a> Rereader<'a> {
-    pub fn new(service: &'a Service) -> Self {
-        Self { service, readings: HashMap::new(), claims: 0, last: None, damaged: BTreeMap::new() }
+    pub fn new(app: &'a App) -> Self {
+        Self { app, readings: HashMap::new(), claims: 0, last: None, damaged: BTreeMap::new() }
     }
 
     pub fn corrections(&mut self, entry: &Entry) -> Result<Vec<Correction>> {
-        let (service, store) = (self.service, &self.service.store);
+        let (app, store) = (self.app, &self.app.store);
         let Some(mail) = entry.mail else { return Ok(Vec::new()) };
         if !is_in_force(store, entry)? {
             return Ok(Vec::new());
         }
         let Some(message) = &self.reread(entry)? else { return Ok(Vec::new()) };
-        let is_first = self.last.replace(mail.place) != Some(mail.place);
+        let is_first = self.last.replace(mail.raw_id) != Some(mail.raw_id);
         let mail = Mail { kind: message.kind, ..mail };
-        let mut corrections = if is_first { additions(service, entry, mail, message)? } else { Vec::new() };
+        let mut corrections = if is_first { additions(app, entry, mail, message)? } else { Vec::new() };
 
         let (Some(address), Some(old)) = (&entry.address, &entry.finding) else { return Ok(corrections) };
         let new = revised(entry, message);
@@ -55,40 +52,33 @@ impl<'a> Rereader<'a> {
             != said(entry).map(|old| (old.class, old.reason))
         {
             let history = store.get(HISTORIES, address)?.unwrap_or_default();
-            let grounds = if rests_on(case(&service.config, address, old, entry.at, service.now()), &history) {
-                Grounds::gather(service, &history, |entry| self.as_read_today(entry))?
+            let other_reports = if rests_on(case(&app.config, address, old, entry.at, app.now()), &history) {
+                OtherReports::gather(app, &history, |entry| self.as_read_today(entry))?
             } else {
-                Grounds::default()
+                OtherReports::default()
             };
-            corrections.push(Correction { source: entry.clone(), address: address.clone(), mail, new, grounds });
+            corrections.push(Correction { source: entry.clone(), address: address.clone(), mail, new, other_reports });
         }
         Ok(corrections)
     }
 
     /// `None` if today's rules cannot be asked, as when the message is gone, damaged or past a limit of the reader.
     fn reread(&mut self, entry: &Entry) -> Result<Option<Rc<Reading>>> {
-        let Some(Mail { place, .. }) = entry.mail else { return Ok(None) };
-        if !self.readings.contains_key(&place) {
-            let kept = match self.service.store.message(place) {
-                Err(Error::DamagedMessage) => {
-                    self.damaged.entry(place).or_insert(entry.id);
-                    None
-                }
-                kept => kept?,
-            };
-            let Some(kept) = kept else { return Ok(None) };
-            let origin = kept.envelope.map_or(Origin::OperatorArchive, Origin::Network);
-            let Ok(Examined { kind, claims, .. }) = ingest::examine_whole(self.service, &kept.raw, &origin, entry.at)
-            else {
+        let Some(Mail { raw_id, .. }) = entry.mail else { return Ok(None) };
+        if !self.readings.contains_key(&raw_id) {
+            let examined = ingest::examine_kept(self.app, raw_id, entry.at);
+            if let Err(Error::DamagedMessage) = examined {
+                self.damaged.entry(raw_id).or_insert(entry.id);
                 return Ok(None);
-            };
+            }
+            let Some(Examined { kind, claims, .. }) = examined? else { return Ok(None) };
             if self.claims >= MOST_CLAIMS {
                 (self.readings, self.claims) = Default::default();
             }
             self.claims += claims.len();
-            self.readings.insert(place, Rc::new(Reading { kind, claims }));
+            self.readings.insert(raw_id, Rc::new(Reading { kind, claims }));
         }
-        Ok(self.readings.get(&place).filter(|message| !is_no_longer_attributed(entry, message)).cloned())
+        Ok(self.readings.get(&raw_id).filter(|message| !is_no_longer_attributed(entry, message)).cloned())
     }
 
     /// An entry's finding by today's rules. If they cannot be asked, it stands.
@@ -119,51 +109,40 @@ fn revised(entry: &Entry, message: &Reading) -> Option<Finding> {
 }
 
 /// The people whom the message turns out to report on as well.
-fn additions(service: &Service, entry: &Entry, mail: Mail, message: &Reading) -> Result<Vec<Correction>> {
+fn additions(app: &App, entry: &Entry, mail: Mail, message: &Reading) -> Result<Vec<Correction>> {
     let mut additions = Vec::new();
     let is_held_together = message.claims.iter().filter(|claim| claim.is_unverified()).count() > MOST_HELD_SINGLY;
     for Claim { marker, about } in message.claims.iter().filter(|claim| !(is_held_together && claim.is_unverified())) {
         let Some((address, finding)) = about else { continue };
         if entry.address.as_ref() == Some(address)
-            || service.store.get(SEEN, marker)?.is_some()
-            || was_logged(service, address, mail.place)?
+            || app.store.get(MARKERS, marker)?.is_some()
+            || was_logged(app, address, mail.raw_id)?
         {
             continue;
         }
-        let evidence = evidence_on_arrival(entry, mail.place, finding.evidence);
+        let evidence = trust::evidence_on_arrival(entry, finding.evidence);
         let written_at = entry.finding.as_ref().unwrap_or(finding).written_at;
         additions.push(Correction {
             source: entry.clone(),
             address: address.clone(),
             mail: Mail { marker: *marker, ..mail },
             new: Some(Finding { evidence, written_at, replayed: true, ..finding.clone() }),
-            grounds: Grounds::default(),
+            other_reports: OtherReports::default(),
         });
     }
     Ok(additions)
 }
 
 /// Duplicate markers can expire before their messages do.
-fn was_logged(service: &Service, address: &Address, place: Place) -> Result<bool> {
-    let newest = service.store.get(HISTORIES, address)?.and_then(|history| history.last_entry);
-    for entry in service.store.entries_back_from(newest) {
+fn was_logged(app: &App, address: &Address, raw_id: RawId) -> Result<bool> {
+    let newest = app.store.get(HISTORIES, address)?.and_then(|history| history.last_entry);
+    for entry in app.store.entries_back_from(newest) {
         let Entry { mail, logged_at, .. } = entry?;
-        if mail.is_some_and(|mail| mail.place == place) {
+        if mail.is_some_and(|mail| mail.raw_id == raw_id) {
             return Ok(true);
-        } else if logged_at < Time::start_of_day(place.shelf.day) {
+        } else if logged_at < Time::start_of_day(raw_id.day_file.day) {
             break;
         }
     }
     Ok(false)
-}
-
-/// The trusted networks may have grown since, and that must not vouch for mail that came before.
-fn evidence_on_arrival(entry: &Entry, place: Place, today: Evidence) -> Evidence {
-    let had = entry.finding.as_ref().map(|finding| finding.evidence);
-    let was_inside = had.map_or(!place.shelf.from_strangers, |had| had == Evidence::TrustedNetwork);
-    if had == Some(Evidence::Unverified) || today == Evidence::TrustedNetwork && !was_inside {
-        Evidence::Unverified
-    } else {
-        today
-    }
 }

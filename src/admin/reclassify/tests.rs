@@ -3,12 +3,9 @@
 use std::net::Ipv4Addr;
 
 use super::*;
-use crate::admin::addresses::{Check, Status};
-use crate::arrival::Envelope;
-use crate::entry::Marker;
+use crate::admin::{Check, Status};
 use crate::ingest::{self, Claim, Origin};
-use crate::settings::Settings;
-use crate::time::Clock;
+use crate::model::{Envelope, Marker};
 
 const BOUNCE: &str = "From: MAILER-DAEMON@example.com\r\nContent-Type: multipart/report; boundary=b\r\n\r\n\
     --b\r\nContent-Type: message/delivery-status\r\n\r\nReporting-MTA: dns; example.com\r\n\r\n\
@@ -16,27 +13,24 @@ const BOUNCE: &str = "From: MAILER-DAEMON@example.com\r\nContent-Type: multipart
 
 /// Receives the bounce from loopback as `misread` makes it, then reclassifies with loopback trusted.
 fn corrected(config_then: &str, misread: impl FnOnce(&mut Claim)) -> (Vec<String>, [Status; 2]) {
-    let folder = tempfile::tempdir().unwrap();
-    let settings = Settings::load(None, Some(folder.path().into()), Clock::System).unwrap();
-    settings.create_store().unwrap();
-    let mut service = settings.open().unwrap();
-    service.config = Config::parse(config_then).unwrap();
+    let (_folder, mut app) = App::temporary();
+    app.config = Config::parse(config_then).unwrap();
     let origin = Origin::Network(Envelope { peer: Ipv4Addr::LOCALHOST.into(), recipients: Vec::new() });
-    let mut message = ingest::examine(&service, BOUNCE.as_bytes(), &origin, service.now()).unwrap();
+    let mut message = ingest::examine(&app, BOUNCE.as_bytes(), &origin, app.now()).unwrap();
     message.claims[0].marker = Marker([0; 20]);
     misread(&mut message.claims[0]);
-    ingest::commit(&service, vec![message]).unwrap();
+    ingest::commit(&app, vec![message]).unwrap();
 
-    service.config = Config::default();
+    app.config = Config::default();
     let operator = Operator { by: "test".into(), note: None };
-    let run = || Reclassify { apply: true, operator: operator.clone(), paging: Paging::default() }.run(&service);
+    let run = || Reclassify { apply: true, operator: operator.clone(), paging: Paging::default() }.run(&app);
     let in_words = |reread| match reread {
         Reread::Changed(change) => format!("{} {}", change.address, change.outcome),
         Reread::Damaged(id) => panic!("event {id} is damaged"),
     };
     let changes = run().unwrap().items.into_iter().map(in_words).collect();
     assert!(run().unwrap().items.is_empty());
-    let status = |address: &str| Check(vec![address.parse().unwrap()]).run(&service).unwrap()[0].status;
+    let status = |address: &str| Check(vec![address.parse().unwrap()]).run(&app).unwrap()[0].status;
     (changes, ["ann@example.org", "bob@example.org"].map(status))
 }
 

@@ -6,16 +6,15 @@ use std::process::ExitCode;
 use anyhow::{Context as _, bail};
 use serde::Serialize;
 
-use super::{FileArgs, counts, exit_code, read_ahead, rows_in_words};
-use crate::admin::import::{Import, Listed, Mode, Tally};
-use crate::cli::Context;
+use super::{FileArgs, counts, each_part, rows_in_words};
+use crate::admin::{Import, Listed, Mode, RowCounts};
+use crate::app::{Settings, load_reader};
 use crate::cli::options::OperatorArgs;
 use crate::cli::output::{self, Output};
-use crate::control::{Access, Client};
-use crate::entry::Operator;
-use crate::lists::{self, DateOrder, Meaning, SuppressionList};
-use crate::service::load_reader;
-use crate::settings::Settings;
+use crate::cli::{Context, exit_code};
+use crate::files::lists::{self, DateOrder, Meaning, SuppressionList};
+use crate::model::Operator;
+use crate::server::control::{Access, Client};
 use crate::store;
 
 /// The more that is sorted together, the fewer of the store's pages each commit touches.
@@ -65,7 +64,7 @@ struct Summary {
     dry_run: bool,
     rows: u64,
     #[serde(flatten)]
-    tally: Tally,
+    tally: RowCounts,
     /// The rows that do not say "do not mail", by what they say instead.
     skipped: BTreeMap<&'static str, u64>,
     bad: u64,
@@ -82,16 +81,14 @@ pub fn run(Args { file, reason, dates, dry_run, operator }: Args, context: &mut 
         summary: Summary { dry_run, ..Summary::default() },
         unlogged: 0,
     };
-    let mut parts = read_ahead(move |part| read_part(&mut list, &name, part));
-    let imported = parts.try_for_each(|part| importer.take(part.with_context(|| file.name())?));
+    let imported = each_part(&name, |part| read_part(&mut list, &name, part), |part| importer.take(part));
     let logged = importer.log_the_rest();
     let summary = importer.summary;
     if imported.is_ok() || summary.tally.imported > 0 {
         Output::if_read(context.output.result(&summary, summary.in_words()))?;
     }
     imported.and(logged)?;
-    let has_members =
-        [lists::SUBSCRIBED, lists::UNMARKED].iter().any(|standing| summary.skipped.contains_key(standing));
+    let has_members = [lists::SUBSCRIBED, lists::UNMARKED].iter().any(|status| summary.skipped.contains_key(status));
     if has_members && summary.skipped.values().sum::<u64>() == summary.rows {
         bail!(
             "{}: this looks like a mailing list: its members are subscribed, and no row says \"do not mail\". \
@@ -110,7 +107,7 @@ fn read_part(list: &mut SuppressionList, name: &str, part: &mut Part) -> lists::
                 bytes += row.size();
                 part.rows.push(row);
             }
-            Some(Ok(Meaning::Spare(standing))) => *part.spared.entry(standing).or_default() += 1,
+            Some(Ok(Meaning::Spare(status))) => *part.spared.entry(status).or_default() += 1,
             Some(Ok(Meaning::Bad(row))) => {
                 output::warn(format_args!("{name}: {row}"));
                 part.bad += 1;
@@ -140,15 +137,15 @@ impl Importer<'_> {
     fn take(&mut self, Part { rows, spared, bad }: Part) -> anyhow::Result<()> {
         self.summary.rows += rows.len() as u64 + spared.values().sum::<u64>() + bad;
         self.summary.bad += bad;
-        for (standing, count) in spared {
-            *self.summary.skipped.entry(standing).or_default() += count;
+        for (status, count) in spared {
+            *self.summary.skipped.entry(status).or_default() += count;
         }
         let mut rows = rows.into_iter();
         while rows.len() > 0 {
             // The first change is logged with its commit, so that even an import that is killed leaves its mark.
             let mode = match self.summary {
                 Summary { dry_run: true, .. } => Mode::DryRun,
-                Summary { tally: Tally { imported: 0, .. }, .. } => Mode::Logged { earlier: 0 },
+                Summary { tally: RowCounts { imported: 0, .. }, .. } => Mode::Logged { earlier: 0 },
                 _ => Mode::Quiet,
             };
             let tally = self.send(rows.by_ref().take(BATCH_ROWS).collect(), mode)?;
@@ -166,11 +163,11 @@ impl Importer<'_> {
         Ok(())
     }
 
-    fn send(&mut self, rows: Vec<Listed>, mode: Mode) -> anyhow::Result<Tally> {
+    fn send(&mut self, rows: Vec<Listed>, mode: Mode) -> anyhow::Result<RowCounts> {
         let import = Import { rows, reason: self.reason.clone(), operator: self.operator.clone(), mode };
         let settings = self.settings;
-        if mode == Mode::DryRun && !settings.folder.was_used() && !settings.location().has_store()? {
-            return Ok(import.rehearse(Vec::new(), &settings.config, settings.clock.now()));
+        if mode == Mode::DryRun && !settings.folder.was_used() && !settings.location.has_store()? {
+            return Ok(import.dry_run(Vec::new(), &settings.config, settings.clock.now()));
         }
         self.client.call(import)
     }
@@ -178,7 +175,7 @@ impl Importer<'_> {
 
 impl Summary {
     fn in_words(&self) -> String {
-        let Tally { imported, already_suppressed, released, allowed, expired, retries_cancelled } = self.tally;
+        let RowCounts { imported, already_suppressed, released, allowed, expired, retries_cancelled } = self.tally;
         let (verb, rows) = (if self.dry_run { "Would import" } else { "Imported" }, rows_in_words(self.rows));
         let by_store = [
             ("already suppressed", already_suppressed),
@@ -186,7 +183,7 @@ impl Summary {
             ("on the allow list", allowed),
             ("expired", expired),
         ];
-        let by_list = self.skipped.iter().map(|(&standing, &count)| (standing, count));
+        let by_list = self.skipped.iter().map(|(&status, &count)| (status, count));
         let left_out = counts(by_store.into_iter().chain(by_list).chain([("bad", self.bad)]));
         let mut words = format!("{verb} {} of {rows}.", indicatif::HumanCount(imported));
         if !left_out.is_empty() {

@@ -6,16 +6,15 @@ use std::io::Write;
 use std::ops::Range;
 use std::process::ExitCode;
 
-use anyhow::Context as _;
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::{FileArgs, counts, exit_code, read_ahead, rows_in_words};
-use crate::address::Address;
-use crate::admin::scrub::AreSuppressed;
-use crate::cli::{Context, output};
-use crate::control::{Access, Client};
-use crate::lists::{self, BadRow, Row, Table};
+use super::{FileArgs, counts, each_part, rows_in_words};
+use crate::admin::AreSuppressed;
+use crate::cli::{Context, exit_code, output};
+use crate::files::lists::{self, BadRow, ListFile, Row};
+use crate::model::Address;
+use crate::server::control::{Access, Client};
 use crate::store;
 
 /// The more that is sorted together, the fewer of the store's pages each lookup has to fetch.
@@ -50,7 +49,7 @@ struct Part {
 
 struct Member {
     line: u64,
-    place: Range<usize>,
+    bytes: Range<usize>,
     addresses: usize,
     suppressed: usize,
 }
@@ -66,18 +65,18 @@ struct Summary {
 }
 
 pub fn run(Args { file }: Args, context: &mut Context) -> anyhow::Result<ExitCode> {
-    let (mut table, mut client, output) = (file.open()?, context.client(Access::Existing), &context.output);
-    let (encoding, mut summary) = (table.encoding.clone(), Summary::default());
-    let parts = read_ahead(move |part| read_part(&mut table, part));
+    let (mut list_file, mut client, output) = (file.open()?, context.client(Access::Existing), &context.output);
+    let (encoding, mut summary) = (list_file.encoding.clone(), Summary::default());
     // Without a store, not even a header is printed.
     client.call(AreSuppressed(Vec::new()))?;
     output.bytes(encoding.byte_order_mark())?;
-    for part in parts {
-        let mut part = part.with_context(|| file.name())?;
+    let copy = |mut part: Part| {
         part.look_up(&mut client)?;
         output.bytes(&encoding.encode(&part.kept_text(&mut summary)))?;
         part.bad.iter().for_each(|row| output::warn(format_args!("{}: {row}; the row was kept", file.name())));
-    }
+        Ok(())
+    };
+    each_part(&file.name(), |part| read_part(&mut list_file, part), copy)?;
     output.remark(summary.in_words());
     if output.is_json() {
         let _ = writeln!(std::io::stderr(), "{}", serde_json::to_string(&summary)?);
@@ -85,19 +84,19 @@ pub fn run(Args { file }: Args, context: &mut Context) -> anyhow::Result<ExitCod
     Ok(exit_code(summary.bad))
 }
 
-fn read_part(table: &mut Table, part: &mut Part) -> lists::Result<bool> {
+fn read_part(list_file: &mut ListFile, part: &mut Part) -> lists::Result<bool> {
     let (mut row, mut more) = (Row::default(), true);
     while part.text.len() + (part.addresses.len() + part.bad.len()) * ADDRESS_BYTES < PART_BYTES {
-        more = table.read(&mut row)?;
+        more = list_file.read(&mut row)?;
         if !more {
             break;
         }
-        let place = part.text.len()..part.text.len() + row.raw.len();
+        let bytes = part.text.len()..part.text.len() + row.raw.len();
         part.text.extend_from_slice(&row.raw);
-        match table.addresses(&row) {
+        match list_file.addresses(&row) {
             Some(Ok(addresses)) if addresses.is_empty() => part.without_address += 1,
             Some(Ok(addresses)) => {
-                part.members.push(Member { line: row.line, place, addresses: addresses.len(), suppressed: 0 });
+                part.members.push(Member { line: row.line, bytes, addresses: addresses.len(), suppressed: 0 });
                 part.addresses.extend(addresses.into_iter().map(|address| (address, part.members.len() - 1)));
             }
             Some(Err(bad)) => part.bad.push(bad),
@@ -123,10 +122,10 @@ impl Part {
     fn kept_text(&mut self, summary: &mut Summary) -> Vec<u8> {
         summary.rows += (self.members.len() + self.bad.len()) as u64 + self.without_address;
         let (mut kept, mut from) = (Vec::with_capacity(self.text.len()), 0);
-        for Member { line, place, addresses, suppressed } in &self.members {
+        for Member { line, bytes, addresses, suppressed } in &self.members {
             if suppressed == addresses {
-                kept.extend_from_slice(&self.text[from..place.start]);
-                from = place.end;
+                kept.extend_from_slice(&self.text[from..bytes.start]);
+                from = bytes.end;
                 summary.removed += 1;
             } else if *suppressed > 0 {
                 let cause = format!("this cell has {addresses} addresses, {suppressed} of them suppressed");

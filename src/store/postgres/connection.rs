@@ -1,22 +1,21 @@
 //! One blocking connection to the server, with a limit on every wait, at both ends.
 //!
-//! The driver is asynchronous. Each connection drives it on the caller's thread, with a small runtime of its own, so
-//! a round trip costs no switch of threads. After any failure the connection is not used again.
+//! The driver is asynchronous, and one background thread moves the bytes of every connection. After any failure the
+//! connection is closed.
 
 use std::error::Error as _;
-use std::pin::Pin;
-use std::task::{Context, Waker};
+use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
-use tokio::runtime::Runtime;
-use tokio::task::block_in_place;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::{AbortHandle, block_in_place};
 use tokio::time::timeout;
 use tokio_postgres::Client;
 use tokio_postgres::config::TargetSessionAttrs;
 use tokio_postgres::error::SqlState;
 
 use super::tls;
-use crate::config::Database;
+use super::url::Database;
 use crate::store::{Error, Result};
 
 /// How long we wait for an answer that a sender's application is waiting for.
@@ -51,29 +50,35 @@ const SETTINGS: &str = "
 
 pub type Answer<T> = Result<T, tokio_postgres::Error>;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Health {
-    Sound,
-    /// The server hung up, as it does when it restarts.
-    Closed,
-    Failed,
-}
+static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build());
 
 pub struct Connection {
-    // The fields drop in this order, and `Socket` says goodbye once the client has gone.
+    // The fields drop in this order, and the driver says goodbye once the client has gone.
     client: Client,
-    socket: Socket,
+    driver: Driver,
     name: String,
-    health: Health,
+    pub has_failed: bool,
+    /// The server hung up, as it does when it restarts.
+    pub was_closed: bool,
 }
 
-struct Socket {
-    traffic: Option<Pin<Box<dyn Future<Output = Answer<()>> + Send>>>,
-    runtime: OwnRuntime,
+/// The task that talks to the server, and a channel that closes when it ends.
+struct Driver(AbortHandle, mpsc::Receiver<()>);
+
+impl Drop for Driver {
+    /// Without its goodbye the server would log a lost connection.
+    fn drop(&mut self) {
+        let _ = self.1.recv_timeout(Duration::from_millis(100));
+        self.0.abort();
+    }
 }
 
-/// A runtime that can be dropped on any thread, and never waits for a hung DNS lookup.
-struct OwnRuntime(Option<Runtime>);
+/// Blocks this thread until `work` is done.
+pub fn wait<T>(work: impl Future<Output = T>) -> Result<T> {
+    let runtime = RUNTIME.as_ref().map_err(Error::failed)?;
+    Ok(block_in_place(|| runtime.block_on(work)))
+}
 
 impl Connection {
     pub fn open(database: &Database) -> Result<Self> {
@@ -90,50 +95,39 @@ impl Connection {
         }
         let tls = tls::prepare(database, &mut config).map_err(|error| failure(&name, format_args!("{error:#}")))?;
 
-        let runtime = OwnRuntime(Some(tokio::runtime::Builder::new_current_thread().enable_all().build()?));
         let limit = connect_timeout.saturating_mul(config.get_hosts().len() as u32).saturating_add(LOG_IN);
-        let connected = runtime.wait(limit, config.connect(tls)).ok_or_else(|| no_answer(&name, limit))?;
-        let (client, traffic) = connected.map_err(|error| explain(&name, &error))?;
-        let socket = Socket { traffic: Some(Box::pin(traffic)), runtime };
-        let mut connection = Self { client, socket, name, health: Health::Sound };
+        let (running, ended) = mpsc::channel();
+        let connect = async {
+            let (client, traffic) = config.connect(tls).await?;
+            Ok((client, Driver(tokio::spawn(async { (traffic.await, drop(running)) }).abort_handle(), ended)))
+        };
+        let connected = wait(async { timeout(limit, connect).await })?.map_err(|_| no_answer(&name, limit))?;
+        let (client, driver) = connected.map_err(|error| explain(&name, &error))?;
+        let mut connection = Self { client, driver, name, has_failed: false, was_closed: false };
         connection.run(LOOKUP, async |client| client.batch_execute(SETTINGS).await)?;
         Ok(connection)
     }
 
-    pub fn health(&self) -> Health {
-        self.health
-    }
-
     /// Requests that `work` joins are sent together, and cost one round trip.
     pub fn run<T>(&mut self, limit: Duration, work: impl AsyncFnOnce(&Client) -> Answer<T>) -> Result<T> {
-        let (Health::Sound, Some(traffic)) = (self.health, &mut self.socket.traffic) else {
-            return Err(failure(&self.name, "the connection was lost"));
-        };
         // It stays so after a time-out or a panic.
-        self.health = Health::Failed;
-        let outcome = self.socket.runtime.wait(limit, async {
-            tokio::select! {
-                biased;
-                answer = work(&self.client) => Ok(answer),
-                ended = traffic => Err(ended),
-            }
-        });
-        match outcome.ok_or_else(|| no_answer(&self.name, limit))? {
+        if std::mem::replace(&mut self.has_failed, true) {
+            return Err(failure(&self.name, "the connection was lost"));
+        }
+        let error = match wait(async { timeout(limit, work(&self.client)).await })? {
             Ok(Ok(answer)) => {
-                self.health = Health::Sound;
-                Ok(answer)
+                self.has_failed = false;
+                return Ok(answer);
             }
             Ok(Err(error)) => {
-                if error.as_db_error().is_none_or(|error| error.code() == &SqlState::ADMIN_SHUTDOWN) {
-                    self.health = Health::Closed;
-                }
-                Err(explain(&self.name, &error))
+                self.was_closed = error.as_db_error().is_none_or(|error| error.code() == &SqlState::ADMIN_SHUTDOWN);
+                explain(&self.name, &error)
             }
-            Err(ended) => {
-                (self.health, self.socket.traffic) = (Health::Closed, None);
-                Err(ended.map_or_else(|error| explain(&self.name, &error), |()| failure(&self.name, "it hung up")))
-            }
-        }
+            Err(_) => no_answer(&self.name, limit),
+        };
+        // Closing it now rolls back its transaction and frees its locks.
+        self.driver.0.abort();
+        Err(error)
     }
 
     pub fn execute(&mut self, sql: &str) -> Result<()> {
@@ -148,31 +142,6 @@ impl Connection {
     /// Begins a transaction that waits for a backup file between its statements.
     pub fn begin_long(&mut self, mode: &str) -> Result<()> {
         self.execute(&format!("BEGIN {mode}; SET LOCAL idle_in_transaction_session_timeout = '10min'"))
-    }
-}
-
-impl Drop for Socket {
-    /// One poll sends the goodbye, without which the server would log a lost connection.
-    fn drop(&mut self) {
-        if let Some(traffic) = &mut self.traffic {
-            let _ = traffic.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-        }
-    }
-}
-
-impl OwnRuntime {
-    /// `None` once `limit` has passed.
-    fn wait<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-        let runtime = self.0.as_ref()?;
-        block_in_place(|| runtime.block_on(async { timeout(limit, work).await.ok() }))
-    }
-}
-
-impl Drop for OwnRuntime {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
     }
 }
 

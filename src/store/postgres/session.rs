@@ -7,9 +7,9 @@ use tokio::try_join;
 use tokio_postgres::{Client, Row, Statement};
 
 use super::connection::{Answer, Connection, LOOKUP, WORK};
-use super::{Lock, schema};
-use crate::config::Database;
-use crate::entry::{Place, Shelf};
+use super::url::Database;
+use super::{AdvisoryLock, schema};
+use crate::model::{DayFile, RawId};
 use crate::store::Result;
 use crate::store::engine::{Bytes, Changes, Values, take_up_to};
 
@@ -35,7 +35,7 @@ const READ_MESSAGES: &str = "
 const ERASE_MESSAGES: &str = "
     DELETE FROM bouncebox.messages USING unnest($1::bigint[], $2::boolean[], $3::bigint[]) AS places (d, f, s)
     WHERE (day, from_strangers, start) = (d, f, s)";
-const THIN_OUT: &str = "
+const DELETE_SOME: &str = "
     DELETE FROM bouncebox.messages WHERE day = $1 AND from_strangers = $2
     AND start < $3 + (SELECT min(start) FROM bouncebox.messages WHERE day = $1 AND from_strangers = $2)";
 
@@ -78,21 +78,21 @@ impl Session {
         })
     }
 
-    pub fn messages(&mut self, places: &[Place]) -> Result<Values> {
-        let (days, kinds, starts) = columns(places);
+    pub fn messages(&mut self, raw_ids: &[RawId]) -> Result<Values> {
+        let (days, kinds, starts) = columns(raw_ids);
         self.connection.run(WORK, async |client| values(&client.query(READ_MESSAGES, &[&days, &kinds, &starts]).await?))
     }
 
-    /// Deletes the first messages of a shelf. False if it had none.
-    pub fn thin_out(&mut self, Shelf { day, from_strangers }: Shelf) -> Result<bool> {
+    /// Deletes the first messages of a day file. False if it had none.
+    pub fn delete_some(&mut self, DayFile { day, from_strangers }: DayFile) -> Result<bool> {
         let (day, bytes) = (i64::from(day), STATEMENT_BYTES as i64);
         self.connection
-            .run(WORK, async |client| Ok(client.execute(THIN_OUT, &[&day, &from_strangers, &bytes]).await? > 0))
+            .run(WORK, async |client| Ok(client.execute(DELETE_SOME, &[&day, &from_strangers, &bytes]).await? > 0))
     }
 
     /// Begins a transaction, waits for the writer's lock, and then reads `keys`.
     pub fn take_turn(&mut self, keys: &[Bytes]) -> Result<Values> {
-        let begin = format!("BEGIN; SELECT pg_advisory_xact_lock({})", Lock::Turn as i64);
+        let begin = format!("BEGIN; SELECT pg_advisory_xact_lock({})", AdvisoryLock::Turn as i64);
         self.connection.run(WORK, async |client| {
             Ok(try_join!(biased; client.batch_execute(&begin), self.statements.fetch(client, keys))?.1)
         })
@@ -113,8 +113,8 @@ impl Session {
             self.connection
                 .run(WORK, async |client| client.execute(ERASE_MESSAGES, &[&days, &kinds, &starts]).await)?;
         }
-        for &shelf in &changes.dropped_shelves {
-            while self.thin_out(shelf)? {}
+        for &day_file in &changes.dropped_day_files {
+            while self.delete_some(day_file)? {}
         }
         let Self { connection, statements } = self;
         let mut rest = changes.messages.as_slice();
@@ -147,21 +147,23 @@ impl Statements {
         client.execute(&self.write_records, &[&keys, &values, &deleted]).await.map(drop)
     }
 
-    async fn write_messages(&self, client: &Client, messages: &[(Place, Bytes)]) -> Answer<()> {
+    async fn write_messages(&self, client: &Client, messages: &[(RawId, Bytes)]) -> Answer<()> {
         if messages.is_empty() {
             return Ok(());
         }
         // A backup repeats a message that was approved or reclassified, and one statement may write a row only once.
-        let once_each: BTreeMap<Place, &Bytes> = messages.iter().map(|(place, bytes)| (*place, bytes)).collect();
-        let (places, packed): (Vec<Place>, Vec<&Bytes>) = once_each.into_iter().unzip();
-        let (days, kinds, starts) = columns(&places);
+        let once_each: BTreeMap<RawId, &Bytes> = messages.iter().map(|(raw_id, bytes)| (*raw_id, bytes)).collect();
+        let (raw_ids, packed): (Vec<RawId>, Vec<&Bytes>) = once_each.into_iter().unzip();
+        let (days, kinds, starts) = columns(&raw_ids);
         client.execute(&self.write_messages, &[&days, &kinds, &starts, &packed]).await.map(drop)
     }
 }
 
-fn columns(places: &[Place]) -> (Vec<i64>, Vec<bool>, Vec<i64>) {
-    let row = |Place { shelf, offset, .. }: &Place| (i64::from(shelf.day), shelf.from_strangers, offset.cast_signed());
-    places.iter().map(row).collect()
+fn columns(raw_ids: &[RawId]) -> (Vec<i64>, Vec<bool>, Vec<i64>) {
+    let row = |RawId { day_file, offset, .. }: &RawId| {
+        (i64::from(day_file.day), day_file.from_strangers, offset.cast_signed())
+    };
+    raw_ids.iter().map(row).collect()
 }
 
 fn values(rows: &[Row]) -> Answer<Values> {

@@ -1,7 +1,6 @@
 //! TLS to the database, by libpq's rules: the server's chain is checked whenever there are root certificates, and its
 //! name under `sslmode=verify-full`. The files are read for each connection, so a renewed one needs no restart.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
@@ -10,18 +9,15 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use tokio_rustls::rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
-use crate::config::{Database, Roots, SslMode};
+use super::url::{Database, Roots, SslMode};
+use crate::config::tls::{self, Certificates, certificates};
 
-type Certificates = Vec<CertificateDer<'static>>;
-
-/// Reads them as connecting would, without connecting.
 pub fn check_tls_files(database: &Database) -> anyhow::Result<()> {
     prepare(database, &mut database.connection.clone()).map(drop).context("store.url")
 }
@@ -36,22 +32,17 @@ pub fn prepare(database: &Database, config: &mut driver::Config) -> anyhow::Resu
         _ => driver::SslMode::Require,
     });
 
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-    let provider = crypto::ring::default_provider();
-    let verifier = Verifier {
+    let provider = tls::provider();
+    let verifier = ServerCheck {
         roots: roots(database.roots.as_ref(), mode)?,
         checks_name: mode == SslMode::VerifyFull,
         algorithms: provider.signature_verification_algorithms,
     };
-    let builder = ClientConfig::builder_with_provider(Arc::new(provider)).with_safe_default_protocol_versions()?;
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let mut tls = match (&database.certificate, &database.key) {
-        (Some(chain), key) => {
-            let file = key.as_ref().unwrap_or(chain);
-            let key = PrivateKeyDer::from_pem_file(file)
-                .with_context(|| format!("cannot read an unencrypted PEM key (sslkey) from {}", file.display()))?;
-            builder.with_client_auth_cert(certificates(chain)?, key)?
-        }
+        (Some(chain), key) => builder
+            .with_client_auth_cert(certificates(chain)?, tls::private_key(key.as_ref().unwrap_or(chain), "sslkey")?)?,
         (None, Some(_)) => bail!("sslkey needs sslcert"),
         (None, None) => builder.with_no_client_auth(),
     };
@@ -72,22 +63,14 @@ fn roots(named: Option<&Roots>, mode: SslMode) -> anyhow::Result<Option<Certific
     }
 }
 
-fn certificates(file: &Path) -> anyhow::Result<Certificates> {
-    let found: Certificates = CertificateDer::pem_file_iter(file)
-        .and_then(Iterator::collect)
-        .with_context(|| format!("cannot read the certificate {}", file.display()))?;
-    ensure!(!found.is_empty(), "{} holds no PEM certificate", file.display());
-    Ok(found)
-}
-
 #[derive(Debug)]
-struct Verifier {
+struct ServerCheck {
     roots: Option<Certificates>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for ServerCheck {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer,

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::sync_folder;
+use crate::config::sync_folder;
 use crate::store::engine::Bytes;
 use crate::store::{Error, Result};
 
@@ -17,13 +17,13 @@ const CACHE_BYTES: u64 = 64 << 20;
 /// Beyond the keys of every table, so that no scan meets it.
 const COMMITS_KEY: &[u8] = &[u8::MAX];
 
-pub struct Database {
+pub struct SledDb {
     sled: sled::Db,
     /// sled's `flush` does not make the growth of this file durable.
     file: File,
     commits: AtomicU64,
     /// A second count of commits. sled takes damage for the end of its log, and would open as an older or empty store.
-    witness: File,
+    commits_file: File,
 }
 
 impl From<sled::Error> for Error {
@@ -35,7 +35,7 @@ impl From<sled::Error> for Error {
     }
 }
 
-impl Database {
+impl SledDb {
     pub fn create(folder: &Path) -> Result<Self> {
         fs::create_dir(folder)?;
         fs::write(folder.join("commits"), 0_u64.to_be_bytes())?;
@@ -79,12 +79,12 @@ impl Database {
 
         let count = |bytes: &[u8]| bytes.first_chunk().map(|bytes| u64::from_be_bytes(*bytes));
         let commits = sled.get(COMMITS_KEY)?.and_then(|bytes| count(&bytes)).unwrap_or(0);
-        let witnessed = count(&fs::read(folder.join("commits"))?).unwrap_or(0);
-        if commits < witnessed {
-            return Err(Error::Damaged(format!("{} holds {commits} of its {witnessed} commits", folder.display())));
+        let counted = count(&fs::read(folder.join("commits"))?).unwrap_or(0);
+        if commits < counted {
+            return Err(Error::Damaged(format!("{} holds {commits} of its {counted} commits", folder.display())));
         }
-        let witness = File::options().write(true).open(folder.join("commits"))?;
-        Ok(Self { sled, file: File::open(folder.join("db"))?, commits: commits.into(), witness })
+        let commits_file = File::options().write(true).open(folder.join("commits"))?;
+        Ok(Self { sled, file: File::open(folder.join("db"))?, commits: commits.into(), commits_file })
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
@@ -111,8 +111,8 @@ impl Database {
         self.sled.flush()?;
         self.file.sync_data()?;
         free_replaced_pages(records.len());
-        // The witness may lag behind, so it needs no sync.
-        Ok(self.witness.write_all_at(&commits, 0)?)
+        // This file may lag behind, so it needs no sync.
+        Ok(self.commits_file.write_all_at(&commits, 0)?)
     }
 
     pub fn room(&self) -> Result<u64> {

@@ -1,9 +1,9 @@
 //! Commands on a database, and moving an installation between the engines.
 
 use super::{node, node_at};
-use crate::database::Database;
-use crate::dsn::{Dsn, FULL, HARD, SPAM};
-use crate::site::{Site, wait_until};
+use crate::support::database::Database;
+use crate::support::dsn::{Dsn, FULL, HARD, SPAM};
+use crate::support::site::{Site, wait_until};
 
 #[test]
 #[ignore = "needs PostgreSQL"]

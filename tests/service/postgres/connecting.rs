@@ -3,8 +3,8 @@
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use super::node_at;
-use crate::database::{Database, PASSWORD};
-use crate::site::Site;
+use crate::support::database::{Database, PASSWORD};
+use crate::support::site::Site;
 
 /// Self-signed, as `openssl req -x509` makes it.
 fn authority(name: &str, last_year: i32) -> CertifiedIssuer<'static, KeyPair> {

@@ -9,10 +9,10 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use super::{node, node_at};
-use crate::database::Database;
-use crate::dsn::{Dsn, GREYLISTED, HARD};
-use crate::receiver::Receiver;
-use crate::site::{Server, Site, wait_until};
+use crate::support::database::Database;
+use crate::support::dsn::{Dsn, GREYLISTED, HARD};
+use crate::support::receiver::Receiver;
+use crate::support::site::{Server, Site, wait_until};
 
 /// Runs `work` on each server at the same time.
 fn on_each(servers: &[Server], work: impl Fn(&Server) + Sync) {

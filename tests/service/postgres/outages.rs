@@ -3,9 +3,9 @@
 use rustix::process::Signal;
 
 use super::node;
-use crate::database::{Database, PASSWORD};
-use crate::dsn::{Dsn, HARD};
-use crate::load::{Load, assert_whole};
+use crate::support::database::{Database, PASSWORD};
+use crate::support::dsn::{Dsn, HARD};
+use crate::support::load::{Load, assert_whole};
 
 #[test]
 #[ignore = "needs PostgreSQL"]

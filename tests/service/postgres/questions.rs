@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::node;
-use crate::api::Api;
-use crate::conversation::Conversation;
-use crate::database::Database;
-use crate::dsn::{Dsn, HARD};
-use crate::site::wait_until;
+use crate::support::api::Api;
+use crate::support::conversation::Conversation;
+use crate::support::database::Database;
+use crate::support::dsn::{Dsn, HARD};
+use crate::support::site::wait_until;
 
 #[test]
 #[ignore = "needs PostgreSQL"]

@@ -1,0 +1,192 @@
+//! The ordered log, as it is stored. One decision is one entry, however many things it made happen.
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::ToSchema;
+
+use super::address::Address;
+use super::alert::Alert;
+use super::doubt::Doubt;
+use super::report::{FoundIn, Kind, Original, Verdict};
+use super::time::Time;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// The id of its last event.
+    pub id: u64,
+    pub logged_at: Time,
+    /// Earlier than `logged_at` for mail that was replayed or approved.
+    pub at: Time,
+    pub address: Option<Address>,
+    /// The entry before this one on the same address.
+    pub previous: Option<u64>,
+    pub effects: Vec<Effect>,
+    pub finding: Option<Finding>,
+    pub mail: Option<Mail>,
+    pub operator: Option<Operator>,
+    /// A later entry has another reading of the same report.
+    pub superseded: bool,
+}
+
+impl Entry {
+    /// An entry that is yet to get its effects.
+    pub fn new(now: Time) -> Self {
+        Self { logged_at: now, at: now, ..Self::default() }
+    }
+
+    /// Whether its finding counts for the address.
+    pub fn is_applied(&self) -> bool {
+        !self.superseded && self.effects.contains(&Effect::Reported)
+    }
+
+    /// Each with the id of its event.
+    pub fn numbered_effects(&self) -> impl DoubleEndedIterator<Item = (u64, &Effect)> {
+        let first_id = (self.id + 1).saturating_sub(self.effects.len() as u64);
+        self.effects.iter().enumerate().map(move |(n, effect)| (first_id + n as u64, effect))
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect, Effect::Held | Effect::RestHeld { .. }))
+    }
+
+    /// A dead letter is always the last effect, so its event has the entry's id.
+    pub fn has_dead_letter(&self) -> bool {
+        matches!(self.effects.last(), Some(Effect::DeadLetter { .. }))
+    }
+}
+
+/// What one report says of one address, and why it is believed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub verdict: Verdict,
+    pub found_in: FoundIn,
+    pub forwarded_to: Option<Address>,
+    pub original: Original,
+    pub reporting_server: Option<String>,
+    pub evidence: Evidence,
+    /// When the report was written, as far as its date can be believed.
+    pub written_at: Time,
+    /// Applied at its own date, from an archive. It raises no alert.
+    pub replayed: bool,
+    /// Why it was held.
+    #[serde(default)]
+    pub doubt: Option<Doubt>,
+    #[serde(default)]
+    pub outside: Option<Outside>,
+}
+
+/// Marks a report that only a signature vouches for. Its recipient could have written all of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outside {
+    First,
+    /// The address had one of this class earlier that day. It counts for the address, and adds to no list or alert.
+    Repeated,
+}
+
+/// What vouches for a report.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Evidence {
+    SignedReturnPath,
+    Dkim,
+    TrustedNetwork,
+    Operator,
+    Unverified,
+}
+
+/// The message that an entry came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mail {
+    pub kind: Kind,
+    pub raw_id: RawId,
+    pub marker: Marker,
+}
+
+/// Where a raw message is kept. It is the same in every engine, so it survives a move between them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RawId {
+    pub day_file: DayFile,
+    pub offset: u64,
+    pub length: u32,
+}
+
+/// One day's raw messages, which retention deletes together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct DayFile {
+    pub day: u32,
+    /// Mail that nothing vouches for, which has a disk budget.
+    pub from_strangers: bool,
+}
+
+/// Identifies one report on one address. Every copy of that report has the same marker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marker(#[serde(with = "serde_bytes")] pub [u8; 20]);
+
+/// Who made a change by hand.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Operator {
+    pub by: String,
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Effect {
+    /// The finding was applied.
+    Reported,
+    Held,
+    Discarded,
+    /// Mail that reports on nobody.
+    Kept,
+    Suppressed {
+        reason: String,
+        until: Option<Time>,
+    },
+    Spared(Why),
+    Released(Option<Why>),
+    Forgotten,
+    RetryScheduled {
+        attempt: u32,
+        due_at: Time,
+    },
+    RetryDue {
+        attempt: u32,
+        due_at: Time,
+    },
+    RetriesCancelled {
+        count: u64,
+    },
+    DeadLetter {
+        attempt: u32,
+        why: Why,
+    },
+    Imported {
+        count: u64,
+    },
+    KeysRotated,
+    /// The finding replaces an earlier reading of the same message.
+    Reclassified,
+    /// The message no longer reads as a report on this address.
+    Withdrawn,
+    Alerted(Vec<Alert>),
+    /// Holds the recipients of a message that are beyond those with entries of their own.
+    RestHeld {
+        count: u64,
+    },
+}
+
+/// Why an address was spared or released, or a message given up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Why {
+    OnAllowList,
+    OlderThanRelease,
+    Expired,
+    NotRetryable,
+    AttemptsUsedUp,
+    AddressSuppressed,
+    TooManyRetries,
+    Overdue,
+    Reclassified,
+}

@@ -1,0 +1,31 @@
+//! The values that the rest of the program works on: addresses, reports, an address's history and the log.
+//!
+//! Many of them are stored, as MessagePack with fields by position and variants by name. So a field or a type can be
+//! renamed, but not a variant. Any other change needs a new format version. A field that is added at the end, with
+//! `#[serde(default)]`, needs no migration besides.
+
+pub mod address;
+mod alert;
+mod doubt;
+mod entry;
+mod envelope;
+mod event;
+mod history;
+pub mod report;
+mod status;
+mod tally;
+pub mod text;
+pub mod time;
+
+pub use self::address::*;
+pub use self::alert::*;
+pub use self::doubt::*;
+pub use self::entry::*;
+pub use self::envelope::*;
+pub use self::event::*;
+pub use self::history::*;
+pub use self::report::*;
+pub use self::status::*;
+pub use self::tally::*;
+pub use self::text::*;
+pub use self::time::*;

@@ -1,0 +1,121 @@
+//! What a trusted report does to an address. A pure function of the report, the history, the settings and the time.
+
+pub mod alerts;
+mod backoff;
+pub mod clock;
+pub mod correction;
+pub mod retries;
+mod soft_history;
+#[cfg(test)]
+mod tests;
+
+pub use self::soft_history::is_the_recipients;
+use crate::config::Config;
+use crate::model::{Address, Class, DAY, Effect, Finding, HOUR, History, Source, Suppression, Time, Tracked, Why};
+
+/// One report on one address, and the circumstances in which it is judged.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub address: &'a Address,
+    pub finding: &'a Finding,
+    pub config: &'a Config,
+    /// When the report counts as having arrived.
+    pub at: Time,
+    pub now: Time,
+    /// A random number from 0 to 1, for jitter.
+    pub chance: f64,
+}
+
+/// Brings `history` up to date with the report, and says what that made happen.
+pub fn apply(case: Case, history: &mut History) -> Vec<Effect> {
+    retries::forget_old(history, case.at);
+    let class = case.finding.verdict.class;
+    // These come first, since a suppression clears what is known of the address's messages.
+    let failed = (class == Class::Soft).then(|| retries::take_failed(case, history));
+    let dead_letter =
+        matches!(class, Class::Hard | Class::Block | Class::Unknown).then(|| retries::give_up(case, history));
+
+    let mut effects = vec![Effect::Reported];
+    effects.extend(suppress_if_due(case, history, failed));
+    effects.extend(failed.map_or(dead_letter, |failed| retries::follow_up(case, history, failed)));
+    if class == Class::Delivered {
+        history.soft_failures.clear();
+        effects.extend(retries::end(case, history));
+    }
+    effects
+}
+
+/// Suppresses if the report calls for it, unless the address is on the allow list or was released since.
+///
+/// `failed` is the message, if it bounced soft.
+fn suppress_if_due(case: Case, history: &mut History, failed: Option<Tracked>) -> Vec<Effect> {
+    let until = failed.and_then(|failed| soft_history::note_failure(case, history, failed.first_id));
+    let source = match case.finding.verdict.class {
+        Class::Hard => Source::Bounce,
+        Class::Complaint => Source::Complaint,
+        _ if until.is_some() => Source::SoftHistory,
+        _ => return Vec::new(),
+    };
+    if case.config.allows(case.address) {
+        return vec![Effect::Spared(Why::OnAllowList)];
+    }
+    if predates_release(case.finding.written_at, history, case.now) {
+        return vec![Effect::Spared(Why::OlderThanRelease)];
+    }
+    let Finding { verdict, evidence, .. } = case.finding;
+    let suppression = Suppression {
+        until,
+        verdict: Some(verdict.clone()),
+        evidence: Some(*evidence),
+        ..Suppression::stated(source, verdict.reason.to_string(), case.at, None)
+    };
+    suppress(history, suppression, case.now)
+}
+
+/// In whole seconds, which is all that a `Date` header has.
+///
+/// A release that is dated in the future was made under a wrong clock. It is taken to be a day old.
+pub fn predates_release(time: Time, history: &History, now: Time) -> bool {
+    let released_at = history.released_at.map(|at| if at > now + HOUR { now - DAY } else { at });
+    released_at.is_some_and(|released_at| time.unix() < released_at.unix())
+}
+
+/// Does nothing where a suppression at least as strong stands. Otherwise it also cancels the address's retries.
+///
+/// A lasting suppression is stronger than any that ends. Between two of a kind, the source decides.
+pub fn suppress(history: &mut History, suppression: Suppression, now: Time) -> Vec<Effect> {
+    let strength = |suppression: &Suppression| (suppression.until.is_none(), suppression.source);
+    if history.suppression_at(now).is_some_and(|standing| strength(standing) >= strength(&suppression)) {
+        return Vec::new();
+    }
+    let mut effects = vec![Effect::Suppressed { reason: suppression.reason.clone(), until: suppression.until }];
+    effects.extend(retries::cancelled(history.waiting().count()));
+    history.suppression = Some(suppression);
+    history.soft_failures.clear();
+    history.messages.clear();
+    effects
+}
+
+/// An operator says that the address is good. Reports from before `now` no longer count against it.
+pub fn release(history: &mut History, now: Time) -> Vec<Effect> {
+    history.suppression = None;
+    history.released_at = Some(now);
+    history.soft_failures.clear();
+    vec![Effect::Released(None)]
+}
+
+/// Ends a suppression that has run out.
+pub fn review(history: &mut History, now: Time) -> Vec<Effect> {
+    forget_old(history, now);
+    let has_run_out = history.suppression.take_if(|suppression| suppression.until.is_some_and(|until| until <= now));
+    has_run_out.map(|_| Effect::Released(Some(Why::Expired))).into_iter().collect()
+}
+
+/// Drops the soft failures and past retries that no longer matter. If some remain, returns the time to look again.
+pub fn forget_old(history: &mut History, now: Time) -> Option<Time> {
+    retries::forget_old(history, now);
+    soft_history::forget_old(history, now);
+    history.allowance.take_if(|allowance| !allowance.is_of_today(now));
+    let remain = !history.soft_failures.is_empty() || !history.messages.is_empty();
+    remain.then(|| now + soft_history::WINDOW + DAY)
+}

@@ -1,0 +1,60 @@
+//! The operations that can cross the control socket, and their names there.
+//!
+//! After an upgrade, new commands meet the old `serve` until it is restarted. So a name stays when its type is renamed,
+//! and gets a new number when the operation's fields or its answer change.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+
+use super::{receive, send};
+use crate::admin::{self, Operation};
+use crate::app::App;
+
+pub trait Named: Operation {
+    const NAME: &str;
+}
+
+macro_rules! names {
+    ($($operation:ty = $name:literal,)*) => {
+        $(impl Named for $operation {
+            const NAME: &str = concat!("bouncebox::admin::", $name);
+        })*
+
+        pub fn answer_named(name: &str, app: &App, stream: &mut UnixStream) -> io::Result<()> {
+            match name {
+                $(<$operation>::NAME => answer::<$operation>(app, stream),)*
+                _ => send(stream, &Err::<(), _>("the running service is another version of bouncebox: restart it")),
+            }
+        }
+    };
+}
+
+names! {
+    admin::Check = "addresses::Check",
+    admin::Release = "addresses::Release",
+    admin::Suppress = "addresses::Suppress",
+    admin::Events = "events::Events",
+    admin::Overview = "events::Overview",
+    admin::Forget = "forget::Forget",
+    admin::Approve = "held::Approve",
+    admin::RawMessage = "history::RawMessage/2",
+    admin::Show = "history::Show/2",
+    admin::Import = "import::Import",
+    admin::Reclassify = "reclassify::Reclassify/2",
+    admin::Replay = "replay::Replay/2",
+    admin::Intervene = "retries::Intervene",
+    admin::Retries = "retries::Retries",
+    admin::Revive = "retries::Revive",
+    admin::AreSuppressed = "scrub::AreSuppressed",
+    admin::Keys = "signing::Keys",
+    admin::Rotate = "signing::Rotate",
+    admin::Sign = "signing::Sign",
+    admin::Stats = "stats::Stats",
+    admin::List = "suppressions::List",
+    admin::ReleaseMatching = "suppressions::ReleaseMatching",
+}
+
+fn answer<O: Operation>(app: &App, stream: &mut UnixStream) -> io::Result<()> {
+    let output = receive::<O>(stream)?.run(app);
+    send(stream, &output.map_err(|error| error.to_string()))
+}

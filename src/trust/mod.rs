@@ -1,0 +1,16 @@
+//! Whose report this is, and what vouches for it. Functions of the report, its envelope, the settings and the time.
+//!
+//! Trust needs proof: what cannot be read counts as coming from outside.
+
+mod allowance;
+mod attribution;
+pub mod budget;
+pub mod dkim;
+mod evidence;
+mod network;
+mod received;
+mod return_path;
+
+pub use self::attribution::attribute;
+pub use self::evidence::{Weighing, evidence_on_arrival, is_believed};
+pub use self::return_path::SigningKey;
