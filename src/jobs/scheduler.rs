@@ -58,10 +58,15 @@ pub fn fire_misdated(app: &App) -> Result<()> {
         after = Some(last.clone());
         distant.retain(|(_, retry)| retry.finding.written_at > now + DAY);
         app.store.write(|transaction| {
-            let fire = |(_, retry)| {
-                transaction.end_retry(retry, Entry::new(now), |message| retries::fire(message, now, None)).map(drop)
-            };
-            distant.into_iter().try_for_each(fire)
+            for (_, retry) in distant {
+                // Under that clock, a temporary suppression seemed to be over.
+                let history = transaction.get(HISTORIES, &retry.address)?.unwrap_or_default();
+                transaction.end_retry(retry, Entry::new(now), |message| match history.suppression_at(now) {
+                    Some(_) => retries::cancel(message, now),
+                    None => retries::fire(message, now, None),
+                })?;
+            }
+            Result::<()>::Ok(())
         })?;
     }
 }

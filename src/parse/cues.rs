@@ -28,6 +28,7 @@ pub enum Cue {
     Complaint,
     Personal,
     Dmarc,
+    NeverTried,
     ReturnedMessage,
     Recipient,
     Origin,

@@ -29,6 +29,7 @@ pub struct Case<'a> {
 /// Brings `history` up to date with the report, and says what that made happen.
 pub fn apply(case: Case, history: &mut History) -> Vec<Effect> {
     retries::forget_old(history, case.at);
+    history.released_at = released_at(history, case.now);
     let class = case.finding.verdict.class;
     // These come first, since a suppression clears what is known of the address's messages.
     let failed = (class == Class::Soft).then(|| retries::take_failed(case, history));
@@ -72,12 +73,14 @@ fn suppress_if_due(case: Case, history: &mut History, failed: Option<Tracked>) -
     suppress(history, suppression, case.now)
 }
 
-/// In whole seconds, which is all that a `Date` header has.
-///
 /// A release that is dated in the future was made under a wrong clock. It is taken to be a day old.
+fn released_at(history: &History, now: Time) -> Option<Time> {
+    history.released_at.map(|at| if at > now + HOUR { now - DAY } else { at })
+}
+
+/// In whole seconds, which is all that a `Date` header has.
 pub fn predates_release(time: Time, history: &History, now: Time) -> bool {
-    let released_at = history.released_at.map(|at| if at > now + HOUR { now - DAY } else { at });
-    released_at.is_some_and(|released_at| time.unix() < released_at.unix())
+    released_at(history, now).is_some_and(|released_at| time.unix() < released_at.unix())
 }
 
 /// Does nothing where a suppression at least as strong stands. Otherwise it also cancels the address's retries.

@@ -20,20 +20,19 @@ pub fn note_failure(case: Case, history: &mut History, message: Digest) -> Optio
         return None;
     }
     let failures = &mut history.soft_failures;
-    // One that was dated by a wrong clock would make every later one look too old.
-    failures.retain(|failure| failure.at <= case.now + DAY);
-    if failures.iter().all(|failure| failure.message != message) {
+    if failures.iter().all(|failure| failure.message != message || failure.at.distance(case.at) > WINDOW) {
         // An archive can be replayed in any order.
         let position = failures.partition_point(|failure| failure.at <= case.at);
         failures.insert(position, SoftFailure { at: case.at, message });
     }
+    // Those that are too old or in the future are passed over and not dropped, since the clock may be wrong.
+    let past = &failures[..failures.partition_point(|failure| failure.at <= case.now + DAY)];
+    let latest = past.last()?.at;
+    let too_old = past.partition_point(|failure| latest.since(failure.at) > WINDOW);
+    let is_pattern = past.len() - too_old >= MESSAGES && latest.since(past[too_old].at) >= SHORTEST_SPAN;
     if failures.len() > MOST_REMEMBERED {
-        failures.remove(MOST_REMEMBERED / 2);
+        failures.remove(if too_old > 0 { 0 } else { MOST_REMEMBERED / 2 });
     }
-    let latest = failures.last()?.at;
-    forget_old(history, latest);
-    let failures = &history.soft_failures;
-    let is_pattern = failures.len() >= MESSAGES && latest.since(failures.first()?.at) >= SHORTEST_SPAN;
     Some(latest + SUPPRESSED_FOR).filter(|&until| is_pattern && until > case.now)
 }
 

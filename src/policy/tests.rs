@@ -136,8 +136,21 @@ fn what_a_wrong_clock_dated_blocks_nothing_later() {
     ann.on(365).release();
     ann.bounce(Reason::MailboxFull);
     assert_eq!([0, 7, 14].map(|day| ann.on(day).bounce(Reason::MailboxFull))[2], Some(Source::SoftHistory));
-    assert!(ann.bounce_late(Reason::NoSuchUser, DAY * 2).contains(&Effect::Spared(Why::OlderThanRelease)));
     assert_eq!(ann.bounce(Reason::NoSuchUser), Some(Source::Bounce));
+}
+
+#[test]
+fn a_bounce_under_a_wrong_clock_erases_no_soft_failure() {
+    let mut ann = Subscriber::default();
+    assert_eq!([0, 7, 372, 14].map(|day| ann.on(day).bounce(Reason::MailboxFull))[3], Some(Source::SoftHistory));
+}
+
+#[test]
+fn a_release_under_a_wrong_clock_spares_late_reports_only_once() {
+    let mut ann = Subscriber::default();
+    ann.on(365).release();
+    [0, 5].into_iter().for_each(|day| _ = ann.on(day).bounce_late(Reason::NoSuchUser, DAY * 2));
+    assert_eq!(ann.source(), Some(Source::Bounce));
 }
 
 #[test]

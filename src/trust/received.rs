@@ -14,6 +14,8 @@ const LONGEST_HEADER: usize = 1500;
 const LONGEST_EXCERPT: usize = 80;
 /// What OpenSMTPD, Cyrus and Sendmail write in brackets for a client on the same host.
 const LOCAL_SOCKETS: &[&str] = &["local", "unix socket", "UNIX: localhost"];
+/// What servers and filters write after `with` for a message from a pipe or a socket.
+const LOCAL_PROTOCOLS: &[&str] = &["local", "lmtp", "spam-scanned", "scanned-ok", "SpamAssassin"];
 
 /// The newest hop that is not shown to be inside. Each header is one line, with single spaces.
 pub fn first_doubtful_hop(headers: &[String], trust: &Trust) -> Option<Hop> {
@@ -120,11 +122,18 @@ impl<'a> Header<'a> {
         let with = self.server.iter().position(|word| word.eq_ignore_ascii_case("with"));
         let protocol = with.and_then(|with| self.server.get(with + 1));
         let is_local_protocol =
-            |name: &&str| ["local", "lmtp"].iter().any(|local| strip_prefix_ignoring_case(name, local).is_some());
-        let is_sendmails_own = matches!(self.client[..], [_, "localhost", "(localhost)"]) && protocol.is_none();
-        is_sendmails_own
+            |name: &&str| LOCAL_PROTOCOLS.iter().any(|local| strip_prefix_ignoring_case(name, local).is_some());
+        let product = self.server.get(1).copied().unwrap_or_default();
+        let is_own_process = match self.client[..] {
+            [_, "localhost", "(localhost)"] => protocol.is_none(),
+            // Sendmail would add the address of a client on the network.
+            [_, "localhost", user] => user.ends_with("@localhost)") && product.starts_with("(8."),
+            [_, name] => name.starts_with("process-") && product == "(Oracle" && protocol.is_none(),
+            _ => false,
+        };
+        is_own_process
             || protocol.is_some_and(is_local_protocol)
-            || self.server.get(1) == Some(&"(DragonFly")
+            || product == "(DragonFly"
             || self.literals().iter().any(|literal| is_one_of(literal, LOCAL_SOCKETS))
     }
 }
@@ -163,6 +172,10 @@ mod tests {
             "from [::1] by mx.example.com with esmtp (Exim 4.96)",
             "from mx.example.com (mx.example.com [local]) by mx.example.com (OpenSMTPD) with ESMTPA",
             "from mx.example.com by mx.example.com with LMTP id 7",
+            "from Debian-exim by mx.example.com with spam-scanned (Exim 4.96) id 1x",
+            "from localhost by mx.example.com with SpamAssassin (version 4.0.0)",
+            "from localhost (root@localhost) by mx.example.com (8.17.1/8.17.1/Submit) with ESMTP id 1",
+            "from process-daemon.mx.example.com by mx.example.com (Oracle Communications Messaging Server 7) id 1",
             "(qmail 7 invoked from network); 15 Jan 2026 08:00:00 -0000",
             "from unknown (HELO app) (user@127.0.0.1:25) by 0 with SMTP",
         ] {
@@ -191,6 +204,8 @@ mod tests {
         let long = format!("from {} (unknown [127.0.0.1]) by mx.example.com", "a".repeat(2010));
         for header in [
             "from a.example",
+            "from localhost (root@localhost) by mx.example.com with ESMTP",
+            "from process-daemon.example by mx.example.com (Oracle Communications Messaging Server 7) with ESMTP",
             "from [127.0.0.1]",
             "from a.example by mx.example.com with ESMTP",
             "from [127.0.0.1] by mx.example.com with ESMTP",

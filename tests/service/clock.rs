@@ -39,8 +39,9 @@ fn what_arrives_while_the_clock_is_behind_is_kept_for_its_full_time() {
 fn what_was_dated_in_the_future_holds_up_no_bounce_retry_or_retention() {
     let mut site = Site::with_config("retention.events = '5d'");
     site.at("2026-01-15").receive(Dsn::new(ANN, HARD));
+    site.run_with_input("import -", "email,reason,until\npaused@example.org,bounced,2026-02-01\n");
     site.at("2027-01-15").json(&format!("release {ANN}"));
-    site.receive(Dsn::new("full@example.org", FULL));
+    site.receive(Dsn::new("full@example.org", FULL).and("paused@example.org", FULL));
 
     assert_eq!(site.at("2026-01-16").receive(Dsn::new(ANN, HARD)), "suppressed");
     assert_eq!(site.rows("events --type retry.due", "address"), ["full@example.org"]);

@@ -36,7 +36,7 @@ pub fn fields(text: &str) -> impl Iterator<Item = Field<'_>> {
             let Some((name, value)) = opening(line) else {
                 let is_blank = line.trim_ascii().is_empty();
                 is_after_blank |= is_blank;
-                is_after_text = !is_blank || (is_after_text && margin > 0);
+                is_after_text = !is_blank || (is_after_text && !matches!(line, "\n" | "\r\n"));
                 continue;
             };
             let is_fold =

@@ -80,7 +80,8 @@ fn named_in_text(message: &Message, mut all: Vec<Failed>) -> Vec<(Failed, FoundI
         || message.headers.has("X-Failed-Recipients");
     let subject = message.returned.text("Subject").unwrap_or_default().to_lowercase();
     let candidates: HashSet<_> = all.iter().map(tried).filter(|address| !subject.contains(address.as_str())).collect();
-    let in_own_words = if has_fields { HashSet::new() } else { named_in_own_words(&message.notice, &candidates) };
+    let only_repeats = has_fields || message.notice_cues().has(Cue::NeverTried);
+    let in_own_words = if only_repeats { HashSet::new() } else { named_in_own_words(&message.notice, &candidates) };
     let with_source = |failed: Failed| match failed {
         Failed { is_guess: true, .. } => (failed, FoundIn::Guess, NamedBy::Anyone),
         _ if !in_own_words.contains(tried(&failed)) => (failed, FoundIn::Text, NamedBy::Anyone),

@@ -89,10 +89,10 @@ fn may_quote(text: &str) -> bool {
         || text.lines().any(|line| line.trim_ascii_start().starts_with(['>', '|']) || line.contains("<<<"))
 }
 
-/// qmail writes an address without its quotes, so the address itself can close the brackets.
+/// qmail writes an address without its quotes, so a stranger's can contain another one. All of a heading must be one.
 fn is_broken_heading(paragraph: &str) -> bool {
-    let line = paragraph.lines().next().unwrap_or_default();
-    line.starts_with('<') && line.ends_with(">:") && line.matches('>').count() > 1
+    let heading = paragraph.lines().next().and_then(|line| line.strip_prefix('<')?.strip_suffix(">:"));
+    heading.is_some_and(|address| address.starts_with('<') || address.parse::<Address>().is_err())
 }
 
 /// Whether `text` is no more than a bullet, a number, a separator or a bracket.
