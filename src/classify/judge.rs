@@ -2,15 +2,17 @@
 //!
 //! A report offers several texts. They are tried nearest to the cause first: the refusing server's reply, the notice's
 //! words about the recipient, the `Status` field, the rest of the notice, the subject. The first to give a cause
-//! decides. Reporting servers invent causes. So if a reply is quoted, or may have been cut off, only that reply can
-//! make an address `hard`.
+//! decides. Reporting servers invent causes. So if a reply is quoted, only that reply can make an address `hard`. In a
+//! report that was cut short, nothing can.
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, OnceCell};
 
+use super::cause::{self, Cause};
+use super::link::{Circumstances, Unlinked};
 use super::rules::{Rule, RuleInput, Rules};
-use crate::model::{Class, Reason, Status, Verdict, refusal_codes, text};
-use crate::parse::cues::{Cue, Section};
+use crate::model::{Address, Class, Domain, FoundIn, Link, Reason, Status, Verdict, refusal_codes, text};
 use crate::parse::notice::reply::{self, Stage};
+use crate::parse::notice::sendmail;
 use crate::parse::{Action, Delivery, Ending, Parsed};
 use crate::phrase::{Word, words};
 
@@ -19,6 +21,7 @@ const LONGEST_DIAGNOSTIC: usize = 1000;
 /// The rule that decided, and the text that it decided on.
 struct Decision<'a> {
     rule: &'a Rule,
+    link: Option<Link>,
     text: &'a str,
 }
 
@@ -26,6 +29,7 @@ struct Decision<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum TextSource {
     Reply,
+    UnfoldedReply,
     Passage,
     StatusField,
     Notice,
@@ -35,6 +39,7 @@ enum TextSource {
 pub fn judge(rules: &Rules, delivery: &Delivery, parsed: &Parsed) -> Verdict {
     let failed = FailedDelivery::new(delivery, parsed);
     let verdict = |class, reason, rule: &str, text: &str| Verdict {
+        link: None,
         class,
         reason,
         status: failed.status().map(|status| status.to_string()),
@@ -51,23 +56,27 @@ pub fn judge(rules: &Rules, delivery: &Delivery, parsed: &Parsed) -> Verdict {
     }
     let (decision, has_expired) = failed.decide(rules);
     let is_temporary = has_expired || failed.is_temporary(decision.as_ref().is_some_and(|found| found.rule.permanent));
+    let link = decision.as_ref().and_then(|found| found.link);
     let (reason, rule, text) = match decision {
-        Some(Decision { rule, text }) => (rule.reason, rule.id.as_str(), text),
+        Some(Decision { rule, text, .. }) => (rule.reason, rule.id.as_str(), text),
         None => (Reason::Unknown, "no-rule", failed.nearest_text()),
     };
-    match delivery.action {
-        Some(Action::Delayed) => verdict(Class::Delayed, reason, rule, text),
-        _ if (is_temporary && reason == Reason::Unknown) || (reason == Reason::Expired && failed.quotes_deferral()) => {
-            verdict(Class::Soft, Reason::TemporaryFailure, rule, text)
+    let is_vague = reason.class() == Class::Unknown;
+    let (class, reason) = match delivery.action {
+        Some(Action::Delayed) => (Class::Delayed, reason),
+        _ if (is_temporary && is_vague) || (reason == Reason::Expired && failed.quotes_deferral()) => {
+            (Class::Soft, Reason::TemporaryFailure)
         }
-        _ if is_temporary => verdict(Class::Soft, reason, rule, text),
-        _ => verdict(reason.class(), reason, rule, text),
-    }
+        _ if is_temporary => (Class::Soft, reason),
+        _ => (reason.class(), reason),
+    };
+    Verdict { link, ..verdict(class, reason, rule, text) }
 }
 
 /// The verdict on a report that quotes only this reply.
-pub fn judge_reply(rules: &Rules, reply: &str) -> Verdict {
-    judge(rules, &Delivery { diagnostic: reply.to_owned(), ..Delivery::default() }, &Parsed::default())
+pub fn judge_reply(rules: &Rules, reply: &str, recipient: Option<Address>) -> Verdict {
+    let recipient = recipient.map(|address| (address, FoundIn::FinalRecipient));
+    judge(rules, &Delivery { recipient, diagnostic: reply.to_owned(), ..Delivery::default() }, &Parsed::default())
 }
 
 struct FailedDelivery<'a> {
@@ -78,6 +87,7 @@ struct FailedDelivery<'a> {
     /// The innermost reply code.
     code: Option<u16>,
     reply_status: Option<Status>,
+    own_words: OnceCell<Vec<Word>>,
 }
 
 impl<'a> FailedDelivery<'a> {
@@ -89,7 +99,7 @@ impl<'a> FailedDelivery<'a> {
             .or_else(|| reply::quoted(shared))
             .unwrap_or(&delivery.diagnostic);
         let code = refusal_codes(reply).last().map(|(_, code)| code);
-        Self { delivery, parsed, reply, code, reply_status: Status::innermost(reply) }
+        Self { delivery, parsed, reply, code, reply_status: Status::innermost(reply), own_words: OnceCell::new() }
     }
 
     fn status(&self) -> Option<Status> {
@@ -117,26 +127,28 @@ impl<'a> FailedDelivery<'a> {
     }
 
     /// The deciding rule, and whether the reporting server gave up after retrying, which it does only on a deferral.
-    fn decide(&self, rules: &'a Rules) -> (Option<Decision<'a>>, bool) {
+    fn decide(&'a self, rules: &'a Rules) -> (Option<Decision<'a>>, bool) {
         let Self { delivery, parsed, reply, .. } = *self;
         let stage = LazyCell::new(|| self.stage());
-        // Sendmail's "Service unavailable" is its own word for any failure, and no reply.
-        let quotes_reply =
-            self.code.is_some() && reply::has_words(reply) && !reply.ends_with("... Service unavailable");
+        let quotes_reply = self.code.is_some() && reply::has_words(reply) && !sendmail::is_own_reply(reply);
+        // Some servers fold a reply in the middle of a word.
+        let unfolded = LazyCell::new(|| reply.lines().map(str::trim).collect::<String>());
         let texts = [
             (TextSource::Reply, reply),
+            (TextSource::UnfoldedReply, if reply.contains('\n') { reply } else { "" }),
             (TextSource::Passage, if reply.len() == delivery.diagnostic.len() { "" } else { &delivery.diagnostic }),
             (TextSource::Passage, &delivery.passage),
             (TextSource::StatusField, ""),
             (TextSource::Notice, &parsed.shared_text),
             (TextSource::Subject, if parsed.deliveries.len() == 1 { &parsed.subject_cause } else { "" }),
         ];
-        let (mut weak, mut has_expired) = (None, false);
+        let (mut weak, mut has_expired, mut is_anothers) = (None, false, false);
         for (source, text) in texts {
+            let is_reply = matches!(source, TextSource::Reply | TextSource::UnfoldedReply);
             let status = match source {
                 TextSource::Reply => self.reply_status,
                 TextSource::StatusField => delivery.status,
-                _ => Status::innermost(text).filter(|_| !quotes_reply),
+                _ => Status::innermost(text).filter(|_| is_reply || !quotes_reply),
             };
             if text.is_empty() && status.is_none() {
                 continue;
@@ -145,26 +157,67 @@ impl<'a> FailedDelivery<'a> {
             if matches!(source, TextSource::Notice | TextSource::Subject) && quotes_reply && weak.is_some() {
                 break;
             }
-            let (row, lists_causes) = statements(text);
-            let may_suppress = !lists_causes
+            let may_suppress = !is_anothers
                 && match (source, parsed.ending) {
-                    (TextSource::Reply, _) => true,
                     (_, Ending::CutShort) | (TextSource::Subject, Ending::Open) => false,
-                    _ => !quotes_reply && !has_bullets(text),
+                    _ => is_reply || (!quotes_reply && !has_bullets(text)),
                 };
-            let (candidates, input) = (rules.candidates(&row), RuleInput { text, status, stage: &|| *stage });
-            has_expired |= candidates.iter().any(|rule| rule.reason == Reason::Expired && rule.holds(&input));
+            let circumstances = || Circumstances {
+                status: status.or(delivery.status.filter(|_| self.code.is_none())),
+                is_notice: !is_reply,
+                is_shared: is_reply && self.shares_reply() && *stage == Some(Stage::Message),
+                own_words: self.own_words(),
+            };
+            let input = RuleInput {
+                text: if source == TextSource::UnfoldedReply { &unfolded } else { text },
+                status,
+                code: self.code.filter(|_| is_reply && quotes_reply),
+                stage: &|| *stage,
+            };
+            let Cause { rule, unlinked, has_expired: says_expired } =
+                cause::find(rules, &input, &|name| self.is_own(name), &circumstances, may_suppress);
+            has_expired |= says_expired;
+            is_anothers |= unlinked > Some(Unlinked::Unclear) || (unlinked.is_some() && is_reply && quotes_reply);
             let text = if text.is_empty() { self.nearest_text() } else { text };
-            match candidates
-                .iter()
-                .find(|rule| (may_suppress || !rule.reason.class().suppresses()) && rule.holds(&input))
-            {
-                Some(&rule) if rule.weak => weak = weak.or(Some(Decision { rule, text })),
-                Some(&rule) => return (Some(Decision { rule, text }), has_expired),
+            match rule.map(|(rule, link)| Decision { rule, link, text }) {
+                Some(decision) if decision.rule.weak => weak = weak.or(Some(decision)),
+                Some(decision) => return (Some(decision), has_expired),
                 None => {}
             }
         }
         (weak, has_expired)
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = &'a Address> + use<'a> {
+        self.delivery.recipient.iter().map(|(address, _)| address).chain(&self.delivery.forwarded_to)
+    }
+
+    /// Whether a text's address is the recipient's, or its host name the recipient's domain.
+    fn is_own(&self, name: &str) -> bool {
+        // As in `name=example.org`, and `to=ann@example.org`.
+        let value = name.split_once('=').map_or(name, |(_, value)| value);
+        self.addresses().any(|own| {
+            let is_spelled = |name: &str| text::is_one_of(name, &[own.as_str(), own.domain()]);
+            let is_rewritten = || match value.contains('@') {
+                true => value.parse().is_ok_and(|address| own.is_rewritten_as(&address)),
+                false => !value.is_ascii() && value.parse().is_ok_and(|name: Domain| name.as_str() == own.domain()),
+            };
+            // All that is left of an address with quotes or odd marks in it.
+            let is_ending = name.starts_with(['@', '=']) && own.as_str().ends_with(name);
+            is_spelled(name) || is_spelled(value) || is_ending || is_rewritten()
+        })
+    }
+
+    fn own_words(&self) -> &[Word] {
+        let spell_out = |address: &Address| words(&address.as_str().replace(['@', '.'], " "));
+        self.own_words.get_or_init(|| self.addresses().flat_map(spell_out).collect())
+    }
+
+    /// Whether the recipient before or after this one got the same reply.
+    fn shares_reply(&self) -> bool {
+        let has_reply = |other: &Delivery| other.diagnostic.contains(self.reply) || other.passage.contains(self.reply);
+        let is_own_pair = |pair: &&[Delivery]| pair.iter().any(|one| std::ptr::eq(one, self.delivery));
+        self.parsed.deliveries.windows(2).filter(is_own_pair).any(|pair| pair.iter().all(has_reply))
     }
 
     fn stage(&self) -> Option<Stage> {
@@ -177,7 +230,7 @@ impl<'a> FailedDelivery<'a> {
         let texts = [
             self.delivery.passage.as_str(),
             &self.delivery.diagnostic,
-            if holds_reply || shared.contains(">>>") { shared } else { "" },
+            if holds_reply || sendmail::has_transcript(shared) { shared } else { "" },
         ];
         texts.into_iter().find_map(reply::stage)
     }
@@ -185,7 +238,6 @@ impl<'a> FailedDelivery<'a> {
     /// Servers that check the sender late answer `RCPT TO` with "does not exist", naming the sender or its domain.
     fn is_about_sender(&self) -> bool {
         let report = &self.parsed.report;
-        let recipients = self.delivery.recipient.iter().map(|(address, _)| address).chain(&self.delivery.forwarded_to);
         let senders = report.original.sender.iter().chain(&report.provenance.return_paths);
         let (mut names_sender, mut names_recipient) = (false, false);
         for name in text::dotted_names(self.reply).take(20) {
@@ -194,27 +246,10 @@ impl<'a> FailedDelivery<'a> {
                     || address.rsplit('@').next().is_some_and(|domain| domain.eq_ignore_ascii_case(name))
             };
             names_sender |= senders.clone().any(|sender| is(sender));
-            names_recipient |= recipients.clone().any(|recipient| is(recipient.as_str()));
+            names_recipient |= self.addresses().any(|recipient| is(recipient.as_str()));
         }
         names_sender && !names_recipient
     }
-}
-
-/// The words without advice and speculation, and whether they include a list of possible causes.
-fn statements(text: &str) -> (Vec<Word>, bool) {
-    let mut row = words(text);
-    let (mut hedges, mut lists_causes) = (Vec::new(), false);
-    Section::Cause.find(&row, |cue, start| match cue {
-        Cue::Hedge => hedges.push(start),
-        _ => lists_causes = true,
-    });
-    let (mut index, mut is_hedged) = (0, false);
-    row.retain(|&word| {
-        is_hedged = word != Word::STOP && (is_hedged || hedges.binary_search(&index).is_ok());
-        index += 1;
-        !is_hedged || word == Word::LINK
-    });
-    (row, lists_causes)
 }
 
 /// In any language, a list in a notice is one of things that may have gone wrong.

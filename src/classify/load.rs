@@ -1,16 +1,20 @@
 //! Loads `rules.toml`, with the operator's rules before or in place of the built-in ones, and checks their examples.
 
+use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
 use toml::Spanned;
 
 use super::judge;
+use super::link::{Needs, Vocabulary};
 use super::rule_file::{BadRule, RuleFile, WrittenRule};
 use super::rules::{PhraseRole, Rule, Rules, compile};
-use crate::model::Class;
+use crate::model::{Class, reply_code};
 use crate::phrase::Phrases;
 
 const BUILT_IN: &str = include_str!("rules.toml");
+/// Whom a rule's examples are taken to be about.
+const EXAMPLE_RECIPIENT: &str = "a@example.com";
 
 impl Default for Rules {
     fn default() -> Self {
@@ -36,12 +40,13 @@ impl Rules {
             }
         }
 
-        let mut rules = Self { rules: Vec::new(), phrases: Phrases::default() };
+        let mut phrases = Phrases::default();
         for (file, text) in [(&built_in, BUILT_IN), (&own, text)] {
             for (name, list) in &file.words {
-                rules.phrases.define(name, list.get_ref()).map_err(|cause| BadRule::at(text, list.span(), cause))?;
+                phrases.define(name, list.get_ref()).map_err(|cause| BadRule::at(text, list.span(), cause))?;
             }
         }
+        let mut rules = Self { rules: Vec::new(), vocabulary: Vocabulary::new(&phrases), phrases };
         for rule in own.rules.iter().filter(|rule| !is_built_in(&rule.id)) {
             rules.add(rule, text)?;
         }
@@ -59,8 +64,18 @@ impl Rules {
         if matches!(rule.reason.class(), Class::Delivered | Class::Complaint) {
             return Err(BadRule::at(file, rule.id.span(), format!("{} is not a cause of failure", rule.reason)));
         }
-        if rule.phrases.is_empty() && rule.pattern.is_none() && rule.status.is_empty() && rule.stage.is_none() {
-            return Err(BadRule::at(file, rule.id.span(), "a rule needs `phrases`, `pattern`, `status` or `stage`"));
+        let has_codes = !rule.status.is_empty() || !rule.code.is_empty();
+        if rule.phrases.is_empty()
+            && rule.pattern.is_none()
+            && !has_codes
+            && rule.stage.is_none()
+            && rule.about.is_none()
+        {
+            let cause = "a rule needs `phrases`, `pattern`, `status`, `code`, `stage` or `about`";
+            return Err(BadRule::at(file, rule.id.span(), cause));
+        }
+        if rule.needs != Needs::Nothing && rule.reason.class() != Class::Hard {
+            return Err(BadRule::at(file, rule.id.span(), "`needs` is only for the reasons of a hard bounce"));
         }
         for (phrases, role) in [(&rule.phrases, PhraseRole::Supports), (&rule.unless, PhraseRole::Vetoes)] {
             for phrase in phrases {
@@ -73,6 +88,10 @@ impl Rules {
                 BadRule::at(file, status.span(), "a rule's status looks like x.1.1, or x.7.* for all of x.7")
             })
         });
+        let codes = rule.code.iter().map(|code| {
+            parse_code(code.get_ref())
+                .ok_or_else(|| BadRule::at(file, code.span(), "a rule's code looks like 550, or 5xx for all from 500"))
+        });
         self.rules.push(Rule {
             id: rule.id.get_ref().clone(),
             reason: rule.reason,
@@ -81,7 +100,10 @@ impl Rules {
             has_phrases: !rule.phrases.is_empty(),
             pattern: rule.pattern.as_ref().map(|pattern| (pattern.get_ref().clone(), OnceLock::new())),
             statuses: statuses.collect::<Result<_, _>>()?,
+            codes: codes.collect::<Result<_, _>>()?,
             stage: rule.stage,
+            about: rule.about,
+            needs: rule.needs,
         });
         Ok(())
     }
@@ -91,7 +113,7 @@ impl Rules {
         let examples = rule.examples.iter().map(|example| (example, true));
         examples.chain(rule.counter_examples.iter().map(|example| (example, false))).filter_map(
             move |(example, is_its)| {
-                let winner = judge::judge_reply(self, example.get_ref()).rule;
+                let winner = judge::judge_reply(self, example.get_ref(), EXAMPLE_RECIPIENT.parse().ok()).rule;
                 let what = if is_its { "example" } else { "counter-example" };
                 let cause = format!("the {what} {:?} is decided by the rule {winner:?}", example.get_ref());
                 ((winner == *rule.id.get_ref()) != is_its).then(|| BadRule::at(file, example.span(), cause))
@@ -103,6 +125,10 @@ impl Rules {
 fn parse_status(text: &str) -> Option<(u16, Option<u16>)> {
     let (subject, detail) = text.strip_prefix("x.")?.split_once('.')?;
     Some((subject.parse().ok()?, if detail == "*" { None } else { Some(detail.parse().ok()?) }))
+}
+
+fn parse_code(text: &str) -> Option<RangeInclusive<u16>> {
+    Some(reply_code(&text.replace('x', "0"))?..=reply_code(&text.replace('x', "9"))?)
 }
 
 #[cfg(test)]
@@ -133,6 +159,8 @@ mod tests {
             ("pattern = '('", "line 4: regex parse error"),
             ("phrases = [\n'a',\n'$nope']", "line 6: there is no word list $nope"),
             ("status = ['5.1']", "line 4: a rule's status looks like"),
+            ("code = ['55']", "line 4: a rule's code looks like"),
+            ("code = ['550']\nneeds = 'link'", "line 2: `needs` is only for"),
             ("", "line 2: a rule needs"),
             ("phrases = ['zap']\nexamples = ['550 mailbox full']", "line 5: the example"),
             ("phrases = ['zap']\n[[rule]]\nid = 'mine'\nreason = 'spam'", "line 6: the id \"mine\" is used twice"),
@@ -145,7 +173,7 @@ mod tests {
     #[test]
     fn an_operator_adds_replaces_and_disables_rules() {
         let winner = |file: &str| {
-            let verdict = judge::judge_reply(&Rules::load(Some(file)).unwrap(), "550 ZX-9 mailbox full");
+            let verdict = judge::judge_reply(&Rules::load(Some(file)).unwrap(), "550 ZX-9 mailbox full", None);
             (verdict.rule, verdict.reason)
         };
         assert_eq!(winner(""), ("mailbox-full".into(), Reason::MailboxFull));

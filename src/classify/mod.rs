@@ -2,7 +2,9 @@
 //!
 //! Reading does no I/O and cannot fail. When in doubt it does not suppress.
 
+mod cause;
 mod judge;
+mod link;
 mod load;
 mod rule_file;
 mod rules;
@@ -12,7 +14,7 @@ use std::collections::hash_map::Entry;
 
 pub use self::rule_file::BadRule;
 pub use self::rules::Rules;
-use crate::model::{Class, FoundIn, Reason, Recipient, Report, Verdict, dotted_names};
+use crate::model::{Address, Class, FoundIn, Link, Reason, Recipient, Report, Verdict};
 use crate::parse::{self, Delivery, Parsed};
 
 #[derive(Debug, Default)]
@@ -28,8 +30,8 @@ impl Reader {
     }
 
     /// The verdict on a server's reply that is known without its report.
-    pub(crate) fn judge_reply(&self, reply: &str) -> Verdict {
-        judge::judge_reply(&self.rules, reply)
+    pub(crate) fn judge_reply(&self, reply: &str, recipient: &Address) -> Verdict {
+        judge::judge_reply(&self.rules, reply, Some(recipient.clone()))
     }
 
     pub fn read(&self, raw: &[u8]) -> Report {
@@ -42,10 +44,8 @@ impl Reader {
                 report.unaddressed.get_or_insert(verdict);
                 continue;
             };
-            let names_domain =
-                || dotted_names(&verdict.diagnostic).any(|name| name.eq_ignore_ascii_case(address.domain()));
             // A dead domain that is named takes every address in it along, so there is nothing left to guess.
-            if found_in == FoundIn::Guess && verdict.reason == Reason::NoSuchDomain && names_domain() {
+            if found_in == FoundIn::Guess && verdict.link == Some(Link::Domain) {
                 found_in = FoundIn::Text;
             }
             if found_in == FoundIn::Guess {
@@ -55,6 +55,7 @@ impl Reader {
                         class: Class::Unknown,
                         reason: Reason::Unknown,
                         rule: "guessed-recipient".to_owned(),
+                        link: None,
                         ..verdict
                     };
                 }

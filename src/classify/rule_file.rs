@@ -7,6 +7,7 @@ use std::ops::Range;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::link::{Needs, Unlinked};
 use crate::model::Reason;
 use crate::parse::notice::reply::Stage;
 
@@ -51,7 +52,15 @@ pub struct WrittenRule {
     /// The status code is any of these.
     #[serde(default)]
     pub status: Vec<Spanned<String>>,
+    /// The reply code is any of these.
+    #[serde(default)]
+    pub code: Vec<Spanned<String>>,
     pub stage: Option<Stage>,
+    /// An earlier rule found dead-sounding words, and they were about this.
+    pub about: Option<Unlinked>,
+    /// What must tie the words to the recipient. Only for the reasons of a hard bounce.
+    #[serde(default)]
+    pub needs: Needs,
     /// It decides only when no other text of the report gives a cause.
     #[serde(default)]
     pub weak: bool,

@@ -15,7 +15,7 @@ use super::exit_code;
 use super::output::Output;
 use crate::app::read_ahead;
 use crate::files::mail::{self, MailFile, Mboxes, Progress, Unreadable};
-use crate::model::{FoundIn, Recipient, Report, Verdict, printable};
+use crate::model::{FoundIn, Link, Recipient, Report, Verdict, printable};
 
 const BATCH: usize = 512;
 
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
-    /// Show where each recipient was found, the text that was judged and the rule that won
+    /// Show where each recipient was found, the text that was judged, the rule that won and what links them
     #[arg(long)]
     explain: bool,
 }
@@ -142,6 +142,7 @@ fn explain_verdict(out: &mut impl Write, verdict: &Verdict) -> io::Result<()> {
     write_detail(out, "judged text", Some(&verdict.diagnostic))?;
     write_detail(out, "status", verdict.status.as_deref())?;
     write_detail(out, "rule", Some(&verdict.rule))?;
+    write_detail(out, "link", verdict.link.map(Link::in_words))?;
     write_detail(out, "remote server", verdict.remote_server.as_deref())
 }
 

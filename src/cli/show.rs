@@ -6,7 +6,7 @@ use super::Context;
 use super::events::summary;
 use super::output::{Output, cell, warn};
 use crate::admin::{Raw, RawMessage, Show, Standing, Status, Story};
-use crate::model::{Address, Event, EventType, Evidence, RawId, Source, printable_lines};
+use crate::model::{Address, Event, EventType, Evidence, RawId, Source, Why, printable_lines};
 use crate::server::control::{Access, Client};
 
 /// Show an address's history, with the evidence and rule behind each decision
@@ -50,7 +50,7 @@ fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
     };
     let cause = grounds.source.map(|source| match source {
         Source::Bounce => "a hard bounce",
-        Source::SoftHistory => "soft bounces of several messages over weeks",
+        Source::SoftHistory => "failures of several messages over weeks",
         Source::Complaint => "the recipient complained",
         Source::Manual => "an operator's decision",
         Source::Import => "an imported list",
@@ -69,12 +69,20 @@ fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
         ("Note", cell(grounds.note.as_ref())),
         ("Released", cell(story.released_at)),
         ("Allow list", cell(story.on_allow_list.then_some("never suppressed automatically"))),
+        ("Forwarding", cell(failed_forward(story))),
         ("Held", cell((!held.is_empty()).then(|| format!("to apply: bouncebox approve {}", held.join(" "))))),
         ("To lift it", cell(cause.map(|_| format!("bouncebox release {}", for_a_shell(address))))),
     ];
     let facts =
         facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| vec![format!("  {label}"), fact]);
     std::iter::once(vec![headline]).chain(facts).collect()
+}
+
+/// Why the latest hard bounce did not suppress, if it was another mailbox's.
+fn failed_forward(story: &Story) -> Option<String> {
+    let spared = story.events.iter().rfind(|event| event.details.why == Some(Why::Forwarded))?;
+    let target = spared.details.forwarded_to.as_ref()?;
+    Some(format!("its mail was forwarded to {target}, which failed. Others may have got it, so that suppresses nobody"))
 }
 
 /// People paste the command, and an address may hold `$`, `|` or a backtick.

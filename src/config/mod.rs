@@ -47,6 +47,7 @@ pub struct Config {
     pub http: Http,
     pub trust: Trust,
     pub dkim: Dkim,
+    pub suppression: Suppression,
     pub retry: Retry,
     #[serde(rename = "webhook")]
     pub webhooks: Vec<Webhook>,
@@ -128,6 +129,14 @@ impl TryFrom<String> for Allowed {
     fn try_from(text: String) -> Result<Self, Malformed> {
         if text.contains('@') { text.parse().map(Self::Address) } else { text.parse().map(Self::Domain) }
     }
+}
+
+/// What suppresses an address.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Suppression {
+    /// The failure of a mailbox counts against an address that forwards to it.
+    pub on_forward: bool,
 }
 
 /// How long things are kept after they arrive. Suppressions do not expire with them.

@@ -56,10 +56,41 @@ impl Address {
         self.0.rsplit_once('@').map_or("", |(_, domain)| domain)
     }
 
+    /// Whether `target` is only this mailbox under another name, such as a server gives it for routing.
+    pub(crate) fn is_rewritten_as(&self, target: &Self) -> bool {
+        let untagged = |address| Self::local_part(address).split('+').next();
+        untagged(self) == untagged(target) && is_route_for(self.domain(), target.domain())
+    }
+
+    /// RFC 6590 replaces the local part with a hash. Providers also use a word, or a row of one character.
+    pub(crate) fn is_redacted(&self) -> bool {
+        let local_part = self.local_part();
+        let marks = ["redacted", "undisclosed", "anonymized", "anonymised", "munged", "***", "xxxx", "____"];
+        marks.iter().any(|mark| self.0.contains(mark))
+            || ["xxx", "removed", "hidden", "masked"].contains(&local_part)
+            || (local_part.len() >= 32 && local_part.bytes().all(|byte| byte.is_ascii_hexdigit()))
+            || local_part.ends_with('=')
+    }
+
     fn canonical(text: &str) -> Result<Self, Malformed> {
         let canonical = plain_address(text).map_or_else(|| canonical_address(text), Ok);
         canonical.map(Self).map_err(|cause| Malformed::new(text, "an address", cause))
     }
+}
+
+/// Whether `route` is another host of `domain`, a private name, or a hoster's name for it.
+fn is_route_for(domain: &str, route: &str) -> bool {
+    const PRIVATE: &[&str] = &[".onmicrosoft.com", ".local", ".localdomain", ".internal", ".lan", ".corp"];
+    let (own, other) = (registered(domain).unwrap_or(domain), registered(route).unwrap_or(route));
+    let own_name = own.split('.').next().unwrap_or(own);
+    own == other
+        || !route.contains('.')
+        || PRIVATE.iter().any(|ending| route.ends_with(ending))
+        || route.strip_suffix(other).is_some_and(|labels| labels.split('.').any(|label| label == own_name))
+}
+
+fn registered(domain: &str) -> Option<&str> {
+    psl2::lookup(domain)?.registrable_domain()
 }
 
 impl FromStr for Address {
@@ -99,7 +130,7 @@ impl Domain {
 
     /// The name that its owner registered, by the Public Suffix List: `example.co.uk` for `mx.example.co.uk`.
     pub fn registered(&self) -> Option<&str> {
-        psl2::lookup(&self.0)?.registrable_domain()
+        registered(&self.0)
     }
 }
 

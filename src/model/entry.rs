@@ -189,4 +189,5 @@ pub enum Why {
     TooManyRetries,
     Overdue,
     Reclassified,
+    Forwarded,
 }

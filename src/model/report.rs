@@ -69,6 +69,8 @@ pub enum Reason {
     RelayDenied,
     Loop,
 
+    /// The report calls something missing or closed, and does not show that it is the recipient.
+    PossiblyDead,
     Unknown,
     Delivered,
 
@@ -86,7 +88,7 @@ impl Reason {
             Spam | Blocklisted | Authentication | SenderRejected | Virus | TooLarge | Policy | RelayDenied | Loop => {
                 Class::Block
             }
-            Unknown => Class::Unknown,
+            PossiblyDead | Unknown => Class::Unknown,
             Delivered => Class::Delivered,
             Abuse | OptOut => Class::Complaint,
         }
@@ -123,6 +125,35 @@ pub struct Verdict {
     pub rule: String,
     /// The server that refused the message.
     pub remote_server: Option<String>,
+    /// What shows that a missing or closed mailbox or domain is the recipient's.
+    #[serde(default)]
+    pub link: Option<Link>,
+}
+
+/// What ties a report's words to its recipient. Without one, a report is not `hard`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Link {
+    Address,
+    Domain,
+    Status,
+    StockSentence,
+    Notice,
+    /// A rule that asks for no link, as an operator's does.
+    Rule,
+}
+
+impl Link {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Address => "the text names the recipient's address",
+            Self::Domain => "the text names the recipient's domain",
+            Self::Status => "a status code that is about the recipient",
+            Self::StockSentence => "a stock sentence that only ever means the recipient",
+            Self::Notice => "the reporting server says so of this recipient",
+            Self::Rule => "the rule, which asks for no other link",
+        }
+    }
 }
 
 /// Where a recipient's address was found, strongest evidence first.

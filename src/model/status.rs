@@ -42,6 +42,11 @@ impl Status {
         self.class == 4
     }
 
+    /// Whether RFC 3463 gives it to the recipient's address: x.1.7 and x.1.8 are the sender's.
+    pub fn is_about_recipient(self) -> bool {
+        self.subject == 1 && matches!(self.detail, 1 | 2 | 3 | 6 | 10)
+    }
+
     pub fn is_generic(self) -> bool {
         self.subject == 0
     }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::phrase::{Phrases, Word, WordLists, words};
+use crate::phrase::{Found, Phrases, Word, WordLists, words};
 
 /// `cues.toml` says what each one means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -34,6 +34,7 @@ pub enum Cue {
     Origin,
     Bystander,
     Hedge,
+    Wrapper,
     ListOfCauses,
     BeforeRecipient,
     AtRecipient,
@@ -71,7 +72,7 @@ static CUES: LazyLock<BTreeMap<Section, Phrases<Cue>>> = LazyLock::new(|| {
         }
         phrases
     };
-    cues.into_iter().map(|(raw_id, cues)| (raw_id, compile(cues))).collect()
+    cues.into_iter().map(|(section, cues)| (section, compile(cues))).collect()
 });
 
 /// The cues found in one text.
@@ -95,8 +96,8 @@ impl Section {
         cues
     }
 
-    /// Calls `found` with each cue and the index of its first word, from left to right.
-    pub fn find(self, row: &[Word], found: impl FnMut(Cue, usize)) {
+    /// Calls `found` with each cue and its place, from left to right.
+    pub fn find(self, row: &[Word], found: impl FnMut(Cue, Found)) {
         if let Some(phrases) = CUES.get(&self) {
             phrases.find(row, found);
         }

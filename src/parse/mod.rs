@@ -16,8 +16,8 @@ use self::cues::{Cue, Cues, Section};
 use self::format::{dsn, feedback, ses};
 use self::mail::headers::Headers;
 use self::mail::mime::Parts;
-use self::notice::{bounce, passages, reply, returned};
-use crate::model::{Address, FoundIn, Kind, Limit, NamedBy, Original, Reason, Report, Status, text};
+use self::notice::{bounce, passages, reply, returned, sendmail, wrapping};
+use crate::model::{Address, FoundIn, Kind, Limit, NamedBy, Original, Reason, Report, Status, refusal_codes, text};
 
 /// No more is read of the words about one recipient.
 const LONGEST_PASSAGE: usize = 4096;
@@ -61,7 +61,7 @@ pub struct Parsed {
     pub ending: Ending,
 }
 
-/// Whether a notice may have lost the reply that would overrule its own words.
+/// Whether a report may have lost the reply that would overrule its own words.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Ending {
     /// Status fields or the returned message follow it.
@@ -81,6 +81,8 @@ pub struct Message<'a> {
     returned: &'a Headers<'a>,
     /// The words for people, without the returned message.
     notice: String,
+    /// How much of the notice is surely not the text of the returned message.
+    own_length: usize,
     subject: String,
     subject_cues: Cues,
     notice_cues: OnceCell<Cues>,
@@ -129,7 +131,7 @@ fn read_message(
     let inline_headers = if parts.returned.is_some() { String::new() } else { returned::header_block(split.returned) };
     let quoted = if inline_headers.is_empty() { &split.summary } else { &inline_headers };
     let (returned, _) = Headers::split_message(parts.returned.as_deref().unwrap_or(quoted.as_bytes()));
-    let message = Message::new(headers, &parts, &returned, split.notice);
+    let message = Message::new(headers, &parts, &returned, split.notice, split.quoted_from);
     let original = provenance::original(&returned, wanted_headers);
     parsed.report.original =
         Original { message_id: original.message_id.or_else(|| headers.id("In-Reply-To")), ..original };
@@ -169,15 +171,21 @@ fn read_message(
 }
 
 fn read_deliveries(message: &Message, parsed: &mut Parsed) -> Result<(), Limit> {
-    if let Some((kind, deliveries)) = feedback::read(message).or_else(|| ses::read(&message.parts.notice)) {
+    if let Some((kind, deliveries)) = feedback::read(message) {
         (parsed.report.kind, parsed.deliveries) = (kind, deliveries);
+        return Ok(());
+    }
+    if ses::read(&message.parts.notice, parsed).is_some() {
         return Ok(());
     }
     let parts = message.parts;
     // Dovecot reports a refusal as a disposition.
     let is_refusal = parts.disposition.contains("automatic-action") && message.notice_cues().has(Cue::Failure);
+    // A challenge holds the message and refuses nothing, so it has no permanent reply to quote.
+    let poses_as_report =
+        || !refusal_codes(&parts.delivery_status).any(|(_, code)| code >= 500) && message.is_challenge();
     let fields = match () {
-        () if !parts.delivery_status.is_empty() => &parts.delivery_status,
+        () if !parts.delivery_status.is_empty() && !poses_as_report() => &parts.delivery_status,
         () if is_refusal => &parts.disposition,
         () if parts.disposition.is_empty() && message.is_text_bounce() => {
             if dsn::is_pasted_in(&message.notice) {
@@ -201,7 +209,7 @@ fn read_deliveries(message: &Message, parsed: &mut Parsed) -> Result<(), Limit> 
         parsed.shared_text = passages::divide(&message.notice, &mut parsed.deliveries);
     }
     // Other subjects repeat the sender's own.
-    let cause = text::strip_prefix_ignoring_case(&message.subject, "Returned mail:").map(str::trim);
+    let cause = sendmail::cause_in_subject(&message.subject);
     let is_own =
         |cause: &&str| parsed.report.original.subject.as_deref().is_none_or(|subject| !cause.contains(subject));
     parsed.subject_cause = cause.filter(is_own).unwrap_or_default().to_owned();
@@ -226,21 +234,37 @@ impl<'a> Message<'a> {
     }
 
     fn ending(&self, body: &[u8]) -> Ending {
-        if self.parts.returned.is_some() || !self.parts.delivery_status.is_empty() {
+        if self.parts.returned.is_some() {
             return Ending::Whole;
+        }
+        if !self.parts.delivery_status.is_empty() {
+            return if self.parts.is_status_cut_short { Ending::CutShort } else { Ending::Whole };
         }
         let last_line = self.notice.trim_end().lines().next_back().unwrap_or_default().trim_start();
         let is_multipart = self.headers.content_type().is_some_and(|found| found.ctype() == "multipart");
         let is_unclosed = is_multipart
             && !text::lines(body).any(|line| line.starts_with(b"--") && line.trim_ascii_end().ends_with(b"--"));
-        if is_unclosed || last_line.ends_with(':') || reply::is_command(last_line) {
+        let stops_in_address = !body.ends_with(b"\n")
+            && last_line.rsplit(' ').next().is_some_and(|word| word.contains('@') && !word.contains(['>', ')']));
+        if is_unclosed
+            || stops_in_address
+            || last_line.ends_with(':')
+            || sendmail::is_command(last_line)
+            || reply::goes_on(last_line)
+        {
             Ending::CutShort
         } else {
             Ending::Open
         }
     }
 
-    fn new(headers: &'a Headers, parts: &'a Parts, returned: &'a Headers, mut notice: String) -> Self {
+    fn new(
+        headers: &'a Headers,
+        parts: &'a Parts,
+        returned: &'a Headers,
+        mut notice: String,
+        quoted_from: Option<usize>,
+    ) -> Self {
         let subject = headers.text("Subject").unwrap_or_default();
         let mut own_subject = subject.as_str();
         // The sender's subject can say anything, such as "Account closed".
@@ -254,10 +278,15 @@ impl<'a> Message<'a> {
                 }
             }
         }
+        let addressees = [returned.addresses("To"), returned.addresses("Cc")].concat();
+        if parts.delivery_status.is_empty() {
+            notice = wrapping::rejoin_addresses(notice, &addressees);
+        }
         Self {
             subject_cues: Section::Subject.cues(own_subject),
             notice_cues: OnceCell::new(),
-            addressees: [returned.addresses("To"), returned.addresses("Cc")].concat(),
+            addressees,
+            own_length: quoted_from.unwrap_or(usize::MAX),
             headers,
             parts,
             returned,

@@ -3,5 +3,5 @@
 mod set;
 mod words;
 
-pub use self::set::{Phrases, WordLists};
-pub use self::words::{Word, words};
+pub use self::set::{Found, Phrases, WordLists};
+pub use self::words::{Word, words, words_naming};

@@ -11,9 +11,10 @@
 //! | `$name` | any word of a named list |
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::words::{Word, words};
+use super::words::{LETTERS, Word, words};
 
 /// Named lists of words, each written as `one|another`.
 pub type WordLists = BTreeMap<String, String>;
@@ -62,7 +63,8 @@ impl Choice {
         row.retain(|&word| word != Word::STOP || text == ".");
         let mut terms = row.iter().enumerate().map(|(index, word)| {
             let is_stem = stem.is_some() && index + 1 == row.len();
-            Term { bits: word.0, mask: if is_stem { u128::MAX >> (word.0.leading_zeros() / 8 * 8) } else { u128::MAX } }
+            let bits = word.0 & LETTERS;
+            Term { bits, mask: LETTERS & if is_stem { u128::MAX >> (bits.leading_zeros() / 8 * 8) } else { u128::MAX } }
         });
         let first = terms.next().ok_or_else(|| BadPhrase::NotAWord(text.to_owned()))?;
         if first.mask < 0xff_ffff {
@@ -71,12 +73,13 @@ impl Choice {
         Ok(Self { first, rest: terms.collect() })
     }
 
-    /// What follows this choice, if `row` begins with it.
-    fn strip<'a>(&self, row: &'a [Word]) -> Option<&'a [Word]> {
+    /// The words that are spelled out, if `row` begins with this choice and then `slots`.
+    fn then(&self, row: &[Word], slots: &[Slot]) -> Option<u64> {
         let (_, row) = row.split_first().filter(|&(&word, _)| self.first.matches(word))?;
-        self.rest
-            .iter()
-            .try_fold(row, |row, term| row.split_first().filter(|&(&word, _)| term.matches(word)).map(|(_, rest)| rest))
+        let (own, rest) = row.split_at_checked(self.rest.len())?;
+        let is_whole = self.rest.iter().zip(own).all(|(term, &word)| term.matches(word));
+        let later = is_whole.then(|| begins_with(rest, slots))??;
+        Some(!(!later).unbounded_shl(1 + own.len() as u32))
     }
 }
 
@@ -115,6 +118,25 @@ struct Phrase<T> {
     meaning: T,
 }
 
+/// Where a phrase occurs in a row of words.
+#[derive(Debug, Clone, Copy)]
+pub struct Found {
+    pub start: usize,
+    /// A bit for each of the 64 words from `start` on. It is clear for those that a gap skipped.
+    spelled: u64,
+}
+
+impl Found {
+    pub fn range(self) -> Range<usize> {
+        self.start..self.start + (u64::BITS - self.spelled.leading_zeros()) as usize
+    }
+
+    /// Whether the phrase spells out the word at `index`.
+    pub fn spells(self, index: usize) -> bool {
+        self.range().contains(&index) && self.spelled >> (index - self.start) & 1 == 1
+    }
+}
+
 /// Phrases, each with a meaning.
 #[derive(Debug)]
 pub struct Phrases<T> {
@@ -131,6 +153,11 @@ impl<T> Default for Phrases<T> {
 }
 
 impl<T: Copy> Phrases<T> {
+    /// An empty set that has the word lists of `other`.
+    pub fn with_lists_of<U>(other: &Phrases<U>) -> Self {
+        Self { lists: other.lists.clone(), ..Self::default() }
+    }
+
     /// Makes `$name` available to the phrases added afterwards.
     pub fn define(&mut self, name: &str, choices: &str) -> Result<(), BadPhrase> {
         let choices = self.parse_choices(choices)?;
@@ -139,6 +166,8 @@ impl<T: Copy> Phrases<T> {
     }
 
     pub fn add(&mut self, phrase: &str, meaning: T) -> Result<(), BadPhrase> {
+        // A long row of choices can go on in the next line.
+        let phrase = phrase.split("|\n").map(str::trim_start).collect::<Vec<_>>().join("|");
         let slots = phrase.split_whitespace().map(|slot| self.parse_slot(slot)).collect::<Result<Vec<_>, _>>()?;
         if slots.len() > LONGEST_PHRASE {
             return Err(BadPhrase::TooLong);
@@ -153,16 +182,16 @@ impl<T: Copy> Phrases<T> {
         Ok(())
     }
 
-    /// Calls `found` with the meaning of every phrase in `row` and the index of its first word, from left to right.
-    pub fn find(&self, row: &[Word], mut found: impl FnMut(T, usize)) {
+    /// Calls `found` with the meaning and the place of every phrase in `row`, from left to right.
+    pub fn find(&self, row: &[Word], mut found: impl FnMut(T, Found)) {
         for (start, word) in row.iter().enumerate() {
             for &(_, phrase, choice) in self.openings[bucket(word.0)].iter().filter(|(first, ..)| first.matches(*word))
             {
                 let Phrase { slots, meaning } = &self.phrases[phrase];
                 if let [Slot::OneOf { choices, .. }, slots @ ..] = slots.as_slice()
-                    && choices[choice].strip(&row[start..]).is_some_and(|rest| begins_with(rest, slots))
+                    && let Some(spelled) = choices[choice].then(&row[start..], slots)
                 {
-                    found(*meaning, start);
+                    found(*meaning, Found { start, spelled });
                 }
             }
         }
@@ -199,17 +228,18 @@ fn bucket(bits: u128) -> usize {
     ((bits as u32 & 0xff_ffff).wrapping_mul(0x9e37_79b1) >> 20) as usize % BUCKETS
 }
 
-fn begins_with(row: &[Word], slots: &[Slot]) -> bool {
+/// The words that are spelled out, if `row` begins with `slots`.
+fn begins_with(row: &[Word], slots: &[Slot]) -> Option<u64> {
     match slots {
-        [] => true,
+        [] => Some(0),
         [Slot::Gap(most), slots @ ..] => {
             let skippable = row.iter().take(*most).take_while(|&&word| word != Word::STOP).count();
-            (0..=skippable).any(|skipped| begins_with(&row[skipped..], slots))
+            (0..=skippable).find_map(|skipped| Some(begins_with(&row[skipped..], slots)? << skipped))
         }
         [Slot::OneOf { choices, sieve, optional }, slots @ ..] => {
-            (row.first().is_some_and(|word| sieve.passes(word))
-                && choices.iter().filter_map(|choice| choice.strip(row)).any(|rest| begins_with(rest, slots)))
-                || (*optional && begins_with(row, slots))
+            let choices = if row.first().is_some_and(|word| sieve.passes(word)) { &choices[..] } else { &[] };
+            let chosen = choices.iter().find_map(|choice| choice.then(row, slots));
+            chosen.or_else(|| optional.then(|| begins_with(row, slots))?)
         }
     }
 }
@@ -237,5 +267,16 @@ mod tests {
             phrases.find(&words(text), |(), _| found = true);
             assert_eq!(found, expected, "{phrase} in {text}");
         }
+    }
+
+    #[test]
+    fn a_find_tells_its_own_words_from_those_in_a_gap() {
+        let (mut phrases, mut spelled) = (Phrases::default(), Vec::new());
+        phrases.add("user .. not-found", ()).unwrap();
+        phrases.find(&words("the user key not found here"), |(), found| {
+            spelled.extend((0..8).filter(|&index| found.spells(index)));
+            assert_eq!(found.range(), 2..6);
+        });
+        assert_eq!(spelled, [2, 4, 5]);
     }
 }

@@ -6,16 +6,27 @@
 
 use crate::model::reply_code;
 
-/// The first 16 bytes of a folded word.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The first 16 bytes of a folded word. The top bits of the last two are free, and hold [`OPENS_CLAUSE`] and [`IS_OWN`].
+#[derive(Debug, Clone, Copy)]
 pub struct Word(pub(super) u128);
+
+const OPENS_CLAUSE: u128 = 1 << 127;
+const IS_OWN: u128 = 1 << 119;
+/// The bits of a word that spell it.
+pub(super) const LETTERS: u128 = !(OPENS_CLAUSE | IS_OWN);
+
+impl PartialEq for Word {
+    fn eq(&self, other: &Self) -> bool {
+        (self.0 ^ other.0) & LETTERS == 0
+    }
+}
 
 impl Word {
     pub const STOP: Self = Self::spelled(".");
     /// Stands for the address whose introduction is being read.
     pub const HERE: Self = Self::spelled("<here>");
-    const ADDRESS: Self = Self::spelled("<address>");
-    const HOST: Self = Self::spelled("<host>");
+    pub const ADDRESS: Self = Self::spelled("<address>");
+    pub const HOST: Self = Self::spelled("<host>");
     const IP: Self = Self::spelled("<ip>");
     pub const LINK: Self = Self::spelled("<link>");
     const NUMBER: Self = Self::spelled("<number>");
@@ -31,6 +42,26 @@ impl Word {
         Self(u128::from_le_bytes(packed))
     }
 
+    /// Whether a comma, a colon, a bracket, a dash, a code or a new line with a capital sets it off from the last word.
+    pub fn opens_clause(self) -> bool {
+        self.0 & OPENS_CLAUSE != 0
+    }
+
+    /// Whether it stands for one of the names given to [`words_naming`].
+    pub fn is_own(self) -> bool {
+        self.0 & IS_OWN != 0
+    }
+
+    /// Whether it has a digit, as ids and error numbers do.
+    pub fn is_id(self) -> bool {
+        self.0.to_le_bytes().iter().any(u8::is_ascii_digit)
+    }
+
+    /// Whether it is a Chinese, Japanese or Korean character.
+    pub fn is_character(self) -> bool {
+        !(self.0 as u8).is_ascii()
+    }
+
     /// The stop or placeholder that a phrase writes as `name`.
     pub(super) fn placeholder(name: &str) -> Option<Self> {
         let all = [Self::STOP, Self::HERE, Self::ADDRESS, Self::HOST, Self::IP, Self::LINK, Self::NUMBER, Self::SENT];
@@ -40,25 +71,62 @@ impl Word {
 
 /// The words of `text`, beginning and ending with a stop.
 pub fn words(text: &str) -> Vec<Word> {
-    let mut row = Sentences(Vec::with_capacity(text.len() / 5 + 4));
+    words_naming(text, &|_| false)
+}
+
+/// Like [`words`], and marks the addresses and hosts that `is_own` accepts.
+pub fn words_naming(text: &str, is_own: &dyn Fn(&str) -> bool) -> Vec<Word> {
+    let mut row = Sentences { words: Vec::with_capacity(text.len() / 5 + 4), is_own, clause: 0, opens_line: true };
     row.stop();
     for line in text.split('\n') {
         let mut chunks = line.split_ascii_whitespace().peekable();
         if chunks.peek().is_none() {
             row.stop();
         }
-        chunks.for_each(|chunk| row.push_chunk(chunk));
+        row.opens_line = true;
+        for chunk in chunks {
+            if row.opens_line && chunk.starts_with(char::is_uppercase) {
+                row.end_clause();
+            }
+            row.push_chunk(chunk);
+        }
     }
     row.stop();
-    row.0
+    row.words
 }
 
-struct Sentences(Vec<Word>);
+struct Sentences<'a> {
+    words: Vec<Word>,
+    is_own: &'a dyn Fn(&str) -> bool,
+    /// [`OPENS_CLAUSE`], if the next word does.
+    clause: u128,
+    /// The line has had no word yet. A long reply repeats its codes there, in the middle of a clause.
+    opens_line: bool,
+}
 
-impl Sentences {
+impl Sentences<'_> {
+    fn push(&mut self, word: Word) {
+        self.words.push(Word(word.0 | std::mem::take(&mut self.clause)));
+        self.opens_line = false;
+    }
+
+    fn push_name(&mut self, placeholder: Word, name: &str) {
+        self.push(Word(placeholder.0 | if (self.is_own)(name) { IS_OWN } else { 0 }));
+    }
+
+    fn end_clause(&mut self) {
+        self.clause = OPENS_CLAUSE;
+    }
+
+    fn pass_code(&mut self) {
+        if !self.opens_line {
+            self.end_clause();
+        }
+    }
+
     fn stop(&mut self) {
-        if self.0.last() != Some(&Word::STOP) {
-            self.0.push(Word::STOP);
+        if self.words.last() != Some(&Word::STOP) {
+            self.words.push(Word::STOP);
         }
     }
 
@@ -67,27 +135,32 @@ impl Sentences {
         // Nearly all are a plain word, at most with one mark after it.
         let (word, mark) = chunk.split_at(chunk.bytes().take_while(u8::is_ascii_alphabetic).count());
         if !word.is_empty() && matches!(mark, "" | "," | ":" | ";" | ")" | ".") {
-            self.0.push(Word::spelled(word));
-            return if mark == "." {
-                self.stop()
+            self.push(Word::spelled(word));
+            return match mark {
+                "" => {}
+                "." => self.stop(),
+                _ => self.end_clause(),
             };
         }
-        if chunk == ">>>" {
-            return self.0.push(Word::SENT);
+        match chunk {
+            ">>>" => return self.push(Word::SENT),
+            "/" => return self.end_clause(),
+            _ => {}
         }
         let mut start = 0;
         for (index, c) in chunk.char_indices().filter(|&(_, c)| !is_part_of_name(c)) {
             if c == ':' && chunk[index..].starts_with("://") {
-                self.0.push(Word::LINK);
-                return if chunk.ends_with('.') {
-                    self.stop()
-                };
+                self.push(Word::LINK);
+                return if chunk.ends_with('.') { self.stop() } else { self.end_clause() };
             }
             self.push_run(&chunk[start..index]);
             start = index + c.len_utf8();
             match c {
                 '!' | '?' | '。' | '！' => self.stop(),
-                _ if is_word_by_itself(c) => self.0.push(Word::spelled(&chunk[index..start])),
+                ',' | ':' | ';' | '(' | ')' | '[' | ']' | '{' | '}' | '|' | '–' | '—' | '、' | '，' | '：' => {
+                    self.end_clause();
+                }
+                _ if is_word_by_itself(c) => self.push(Word::spelled(&chunk[index..start])),
                 _ => {}
             }
         }
@@ -101,22 +174,29 @@ impl Sentences {
         }
         let name = run.trim_matches(['.', '\'', '-']);
         if name.bytes().any(|byte| byte == b'@') {
-            self.0.push(Word::ADDRESS);
-            if let Some((_, glued)) = name.rsplit_once('.').filter(|(address, _)| address.ends_with("..")) {
+            let (address, glued) = name.split_once("...").filter(|(head, _)| head.contains('@')).unwrap_or((name, ""));
+            self.push_name(Word::ADDRESS, address);
+            if !glued.is_empty() {
+                self.end_clause();
                 self.push_words(glued);
             }
         } else if let Some((_, last_label)) = name.rsplit_once('.').filter(|(head, _)| !head.ends_with('.')) {
-            if name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.' || byte == b'-') {
-                self.0.extend((name.matches('.').count() == 3).then_some(Word::IP));
-            } else if is_top_level_domain(last_label) {
-                self.0.push(Word::HOST);
+            if !name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.' || byte == b'-') {
+                if is_top_level_domain(last_label) { self.push_name(Word::HOST, name) } else { self.push_words(name) }
+            } else if name.matches('.').count() == 3 {
+                self.push(Word::IP);
             } else {
-                self.push_words(name);
+                self.pass_code();
             }
         } else {
+            if run.starts_with("..") {
+                self.end_clause();
+            }
             self.push_words(name);
         }
-        if run.ends_with('.') && !run.ends_with("..") {
+        if run.ends_with("..") || (name.is_empty() && run.starts_with('-')) {
+            self.end_clause();
+        } else if run.ends_with('.') {
             self.stop();
         }
     }
@@ -124,9 +204,11 @@ impl Sentences {
     fn push_words(&mut self, run: &str) {
         for word in run.split(['.', '_', '-', '+', '=', '%']).filter(|word| !word.is_empty()) {
             if !word.bytes().all(|byte| byte.is_ascii_digit()) {
-                self.0.extend(fold(word));
-            } else if !matches!(reply_code(word), Some(400..600)) {
-                self.0.push(Word::NUMBER);
+                fold(word).into_iter().for_each(|word| self.push(word));
+            } else if matches!(reply_code(word), Some(400..600)) {
+                self.pass_code();
+            } else {
+                self.push(Word::NUMBER);
             }
         }
     }
@@ -144,7 +226,9 @@ fn is_word_by_itself(c: char) -> bool {
 
 /// Mixed case marks a sentence that lacks its space, or a name such as `RESOLVER.ADR.RecipNotFound`.
 fn is_top_level_domain(label: &str) -> bool {
-    label.len() > 1 && (label.bytes().all(|b| b.is_ascii_lowercase()) || label.bytes().all(|b| b.is_ascii_uppercase()))
+    label.len() > 1
+        && label != "local"
+        && (label.bytes().all(|b| b.is_ascii_lowercase()) || label.bytes().all(|b| b.is_ascii_uppercase()))
 }
 
 fn fold(word: &str) -> Option<Word> {
@@ -168,5 +252,12 @@ mod tests {
         assert_eq!(words("550-5.1.1 Boîte DOESN’T\n550 5.1.1 exist!"), words("boite doesnt exist"));
         assert_eq!(words("<spam@example.com>... at mx.example.org"), words("a@example.net at example.com"));
         assert_ne!(words("no. User"), words("no user"));
+    }
+
+    #[test]
+    fn punctuation_opens_a_clause_and_a_fold_does_not() {
+        let openers = |text| words(text).into_iter().filter(|word| word.opens_clause()).collect::<Vec<_>>();
+        assert_eq!(openers("a: b c (d) e - f... g 550 h\nI"), words("b d e f g h i")[1..8]);
+        assert_eq!(openers("550-5.1.1 a\n550 5.1.1 b-c 'd' <e@example.com>\n  f"), []);
     }
 }

@@ -11,7 +11,7 @@ pub fn rests_on(case: Case, history: &History) -> bool {
     let verdict = &case.finding.verdict;
     history.suppression_at(case.now).is_some_and(|suppression| match suppression.source {
         Source::Bounce => suppression.since == case.at && suppression.verdict.as_ref() == Some(verdict),
-        Source::SoftHistory => verdict.class == Class::Soft && soft_history::can_be_part(case, suppression),
+        Source::SoftHistory => soft_history::can_be_part(case, suppression),
         Source::Import | Source::Manual | Source::Complaint => false,
     })
 }
@@ -40,11 +40,11 @@ pub fn take_back(old: Case, new: Option<Class>, justified: Option<Suppression>, 
             .extend(Some(effect).filter(|effect| history.suppression.as_ref().map(announced).as_ref() != Some(effect)));
         history.suppression = justified;
     }
-    if old.finding.verdict.class == Class::Soft {
+    if soft_history::is_recipients_failure(&old.finding.verdict) {
         history.soft_failures.retain(|failure| failure.at != old.at);
-        if new != Some(Class::Soft) {
-            effects.extend(retries::end(old, history));
-        }
+    }
+    if old.finding.verdict.class == Class::Soft && new != Some(Class::Soft) {
+        effects.extend(retries::end(old, history));
     }
     effects
 }

@@ -9,7 +9,7 @@ mod soft_history;
 #[cfg(test)]
 mod tests;
 
-pub use self::soft_history::is_the_recipients;
+pub use self::soft_history::counts_against_address;
 use crate::config::Config;
 use crate::model::{Address, Class, DAY, Effect, Finding, HOUR, History, Source, Suppression, Time, Tracked, Why};
 
@@ -46,12 +46,16 @@ pub fn apply(case: Case, history: &mut History) -> Vec<Effect> {
     effects
 }
 
-/// Suppresses if the report calls for it, unless the address is on the allow list or was released since.
+/// Suppresses if the report calls for it, unless the address forwards, is on the allow list or was released since.
 ///
 /// `failed` is the message, if it bounced soft.
 fn suppress_if_due(case: Case, history: &mut History, failed: Option<Tracked>) -> Vec<Effect> {
-    let until = failed.and_then(|failed| soft_history::note_failure(case, history, failed.first_id));
+    let message = || failed.map_or_else(|| retries::message_id(case.finding), |failed| failed.first_id);
+    let until = soft_history::note_failure(case, history, message);
     let source = match case.finding.verdict.class {
+        Class::Hard if is_spared_as_forward(case.finding, case.address, case.config) => {
+            return vec![Effect::Spared(Why::Forwarded)];
+        }
         Class::Hard => Source::Bounce,
         Class::Complaint => Source::Complaint,
         _ if until.is_some() => Source::SoftHistory,
@@ -71,6 +75,15 @@ fn suppress_if_due(case: Case, history: &mut History, failed: Option<Tracked>) -
         ..Suppression::stated(source, verdict.reason.to_string(), case.at, None)
     };
     suppress(history, suppression, case.now)
+}
+
+/// Whether it was another mailbox that failed, and that does not count against `address`.
+///
+/// A report lists only the failed members of an alias, so the others may have got the message. A dead `Bcc` under the
+/// same return path looks the same.
+pub fn is_spared_as_forward(finding: &Finding, address: &Address, config: &Config) -> bool {
+    let is_forward = finding.forwarded_to.as_ref().is_some_and(|target| !address.is_rewritten_as(target));
+    is_forward && finding.verdict.class != Class::Complaint && !config.suppression.on_forward
 }
 
 /// A release that is dated in the future was made under a wrong clock. It is taken to be a day old.

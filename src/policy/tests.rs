@@ -6,9 +6,9 @@ use super::*;
 use crate::model::{Evidence, FoundIn, Original, Reason, Verdict};
 
 pub fn finding(reason: Reason) -> Finding {
-    let (class, (status, diagnostic, rule, remote_server)) = (reason.class(), Default::default());
+    let (class, (status, diagnostic, rule, remote_server, link)) = (reason.class(), Default::default());
     let (forwarded_to, original, reporting_server, written_at, replayed, doubt, outside) = Default::default();
-    let verdict = Verdict { class, reason, status, diagnostic, rule, remote_server };
+    let verdict = Verdict { class, reason, status, diagnostic, rule, remote_server, link };
     let (found_in, evidence) = (FoundIn::FinalRecipient, Evidence::Operator);
     Finding {
         verdict,

@@ -1,7 +1,8 @@
 //! The return path says whose report this is, and a signed one proves that we wrote to that address.
 
 use super::return_path::{ReturnPath, SigningKey};
-use crate::model::{Address, FoundIn, NamedBy, Recipient, Report, SignatureFault, Time};
+use super::verp;
+use crate::model::{Address, FoundIn, Kind, NamedBy, Recipient, Report, SignatureFault, Time};
 
 /// Bounds the work that one message can ask for.
 const MOST_SIGNATURES: usize = 8;
@@ -23,8 +24,9 @@ pub fn attribute(report: &mut Report, sent_to: &[String], keys: &[SigningKey], n
 
     let mut proven: Vec<Address> = Vec::new();
     for path in paths.iter().filter(|path| path.is_signed()).take(MOST_SIGNATURES) {
-        // The short signed form names nobody, so it is tried on everyone whom the report mentions.
-        let mut candidates = path.names.iter().chain(mentioned(report).filter(|_| path.names.is_none()));
+        // A short or redacted path names nobody, so it is tried on everyone whom the report mentions.
+        let names_nobody = path.names.as_ref().is_none_or(Address::is_redacted);
+        let mut candidates = path.names.iter().chain(mentioned(report).filter(|_| names_nobody));
         let address = candidates.find(|address| path.proves(address, keys, now));
         proven.extend(address.filter(|address| !proven.contains(address)).cloned());
     }
@@ -44,11 +46,14 @@ fn mentioned(report: &Report) -> impl Iterator<Item = &Address> {
 }
 
 /// Senders put ids before the address, as in `bounces+4711-ann=example.org`. One that the report mentions is meant.
+///
+/// Failing that, a name that may have an id in it, or that a provider redacted, is nobody's.
 fn named_without_proof(path: &ReturnPath, report: &Report) -> Option<Address> {
-    let named = path.names.as_ref()?;
+    let named = path.names.as_ref().filter(|named| report.kind != Kind::Feedback || !named.is_redacted())?;
     let is_id = |prefix: &str| prefix.is_empty() || !path.is_signed() && prefix.ends_with(['-', '+', '=', '.', '_']);
     let meant = mentioned(report).filter(|address| named.as_str().strip_suffix(address.as_str()).is_some_and(is_id));
-    Some(meant.max_by_key(|address| address.as_str().len()).unwrap_or(named).clone())
+    let as_written = Some(named).filter(|_| path.is_signed() || !verp::may_begin_with_id(named));
+    meant.max_by_key(|address| address.as_str().len()).or(as_written).cloned()
 }
 
 /// Makes the report one on `address`, to which the sender wrote.

@@ -10,6 +10,7 @@ mod evidence;
 mod network;
 mod received;
 mod return_path;
+mod verp;
 
 pub use self::attribution::attribute;
 pub use self::evidence::{Weighing, evidence_on_arrival, is_believed};

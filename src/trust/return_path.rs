@@ -1,4 +1,4 @@
-//! Return paths that name their recipient: our signed form, and plain VERP.
+//! Return paths that name their recipient: our signed form, and the unsigned ones of [`super::verp`].
 //!
 //! The signed form is specified in docs/trust.md, so that applications can compute it:
 //!
@@ -13,6 +13,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
+use super::verp;
 use crate::model::{Address, Domain, Time};
 
 /// RFC 5321 §4.5.3.1.1.
@@ -77,7 +78,9 @@ impl ReturnPath {
     pub fn parse(path: &str) -> Option<Self> {
         let (local_part, _) = path.rsplit_once('@')?;
         let local_part = local_part.trim_matches('"');
-        Self::signed(local_part).or_else(|| Self::verp(local_part))
+        let local_part = verp::without_batv(local_part);
+        let unsigned = || Some(Self { names: Some(verp::recipient_in(local_part)?), signature: None });
+        Self::signed(local_part).or_else(unsigned)
     }
 
     fn signed(local_part: &str) -> Option<Self> {
@@ -85,16 +88,8 @@ impl ReturnPath {
             local_part.strip_prefix(['b', 'B'])?.strip_prefix('-')?.split_at_checked(4 + 2 * TAG_BYTES)?;
         let token = HEXLOWER_PERMISSIVE.decode(token.as_bytes()).ok()?;
         let (last_day, tag) = token.split_first_chunk()?;
-        let names = if rest.is_empty() { None } else { Some(decode(rest.strip_prefix('-')?)?) };
+        let names = if rest.is_empty() { None } else { Some(verp::decode(rest.strip_prefix('-')?)?) };
         Some(Self { names, signature: Some(Signature { last_day: u16::from_be_bytes(*last_day), tag: tag.to_vec() }) })
-    }
-
-    fn verp(local_part: &str) -> Option<Self> {
-        let (prefix, encoded) = local_part.split_once('+')?;
-        // SRS and BATV also write `+` and `=`, but around a sender's address.
-        let is_rewritten = prefix.contains('=') || ["srs0", "srs1"].iter().any(|srs| prefix.eq_ignore_ascii_case(srs));
-        let names = decode(encoded).filter(|address| !is_rewritten && address.domain().contains('.'))?;
-        Some(Self { names: Some(names), signature: None })
     }
 
     pub fn is_signed(&self) -> bool {
@@ -111,12 +106,6 @@ impl ReturnPath {
         let signed = |key: &SigningKey| key.mac(*last_day, recipient).verify_truncated_left(tag).is_ok();
         !self.has_expired(now) && keys.iter().any(|key| key.is_valid(now) && signed(key))
     }
-}
-
-/// At the last `=`, since a local part can hold one and a domain cannot.
-fn decode(encoded: &str) -> Option<Address> {
-    let (local_part, domain) = encoded.rsplit_once('=')?;
-    format!("{local_part}@{domain}").parse().ok()
 }
 
 #[cfg(test)]
@@ -161,21 +150,6 @@ mod tests {
             assert!(!path.proves(&recipient, &keys, now + DAY * 31));
             assert!(!path.proves(&recipient, &[key("other")], now));
             assert!(!path.proves(&format!("x{recipient}").parse().unwrap(), &keys, now));
-        }
-    }
-
-    #[test]
-    fn verp_is_decoded_at_the_last_equals_sign() {
-        for (path, named) in [
-            ("bounces+ann=example.org@example.com", Some("ann@example.org")),
-            ("bounces+a=b+tag=example.org@example.com", Some("a=b+tag@example.org")),
-            ("bounces@example.com", None),
-            ("bounces+campaign=42@example.com", None),
-            ("SRS0+a1b2=XY=example.org=ann.lee@example.com", None),
-            ("prvs=1234abcd=ann+x=lee.b@example.com", None),
-        ] {
-            let names = ReturnPath::parse(path).and_then(|path| path.names);
-            assert_eq!(names.as_ref().map(Address::as_str), named, "{path}");
         }
     }
 }

@@ -72,7 +72,11 @@ fn a_quoted_printable_notice_reads_the_same() {
 #[test]
 fn no_truncation_adds_a_suppression() {
     let reader = Reader::default();
-    for message in samples() {
+    // Each of these is hard until its last words.
+    let turns = ["unknown\n    or over quota", "unknown (sender)", "unknown\n    550 Sender verify failed"];
+    let turned = turns.map(|turn| sample("hard-no-such-user.eml").replace("user unknown", &format!("user {turn}")));
+    assert!(turned.iter().all(|message| suppressed(&reader.read(message.as_bytes())).is_empty()));
+    for message in samples().into_iter().chain(turned) {
         let whole = reader.read(message.as_bytes());
         for length in 0..message.len() {
             let cut = reader.read(&message.as_bytes()[..length]);

@@ -34,7 +34,7 @@ fn json_has_the_documented_fields() {
         "recipients": [{
             "address": "gone@example.com", "class": "hard", "reason": "no-such-user", "status": "5.1.1",
             "diagnostic": "550 5.1.1 user unknown", "rule": "no-such-user", "remote_server": "mx.example.com",
-            "found_in": "final-recipient", "forwarded_to": null,
+            "found_in": "final-recipient", "forwarded_to": null, "link": "status",
         }],
         "original": {
             "message_id": "hard-no-such-user@sender.example", "subject": "Your January statement",

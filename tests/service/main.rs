@@ -35,3 +35,4 @@ mod suppressions;
 mod trust;
 mod webhook_formats;
 mod webhooks;
+mod whose_failure;

@@ -43,7 +43,7 @@ impl OtherReports {
         Ok(correction::justified_by(cases, &history))
     }
 
-    /// Stops at a hard bounce, since one is enough.
+    /// Stops at a hard bounce of the address itself, since one is enough.
     fn add(
         &mut self,
         entries: impl Iterator<Item = Result<Entry>>,
@@ -56,11 +56,13 @@ impl OtherReports {
             let Some(finding) = (if entry.is_applied() { read(&entry)? } else { None }) else { continue };
             match finding.verdict.class {
                 _ if policy::predates_release(finding.written_at, history, now) => {}
-                Class::Hard => {
+                Class::Hard if finding.forwarded_to.is_none() => {
                     self.reports.push((entry.at, finding));
                     break;
                 }
-                Class::Soft | Class::Delivered if self.reports.len() < PAGE => self.reports.push((entry.at, finding)),
+                Class::Hard | Class::Soft | Class::Unknown | Class::Delivered if self.reports.len() < PAGE => {
+                    self.reports.push((entry.at, finding))
+                }
                 _ => {}
             }
         }

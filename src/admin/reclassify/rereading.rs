@@ -6,8 +6,9 @@ use std::rc::Rc;
 use super::{Correction, OtherReports, case, is_in_force, said};
 use crate::app::App;
 use crate::ingest::{self, Claim, Examined, MOST_HELD_SINGLY};
-use crate::model::{Address, Entry, Evidence, Finding, FoundIn, Kind, Mail, RawId, Time};
+use crate::model::{Address, Effect, Entry, Evidence, Finding, FoundIn, Kind, Mail, RawId, Time};
 use crate::policy::correction::rests_on;
+use crate::policy::is_spared_as_forward;
 use crate::store::{Error, HISTORIES, MARKERS, Read, Result};
 use crate::trust;
 
@@ -48,9 +49,11 @@ impl<'a> Rereader<'a> {
 
         let (Some(address), Some(old)) = (&entry.address, &entry.finding) else { return Ok(corrections) };
         let new = revised(entry, message);
-        if new.as_ref().map(|new| (new.verdict.class, new.verdict.reason))
-            != said(entry).map(|old| (old.class, old.reason))
-        {
+        let reads_differently = new.as_ref().map(|new| (new.verdict.class, new.verdict.reason))
+            != said(entry).map(|old| (old.class, old.reason));
+        let is_spared_today = new.as_ref().is_some_and(|new| is_spared_as_forward(new, address, &app.config))
+            && entry.effects.iter().any(|effect| matches!(effect, Effect::Suppressed { .. }));
+        if reads_differently || is_spared_today {
             let history = store.get(HISTORIES, address)?.unwrap_or_default();
             let other_reports = if rests_on(case(&app.config, address, old, entry.at, app.now()), &history) {
                 OtherReports::gather(app, &history, |entry| self.as_read_today(entry))?

@@ -92,7 +92,7 @@ impl SuppressionList {
         let mut row_status = self.row_status();
         // In our own export the status decides, so the reason is not judged again.
         if origin.is_none() {
-            self.add_reason(reason, &mut row_status);
+            self.add_reason(reason, &address, &mut row_status);
         }
         if let Some(status) = row_status.spared_as {
             return Ok(Meaning::Spare(status));
@@ -153,7 +153,7 @@ impl SuppressionList {
     }
 
     /// Providers keep soft bounces and blocks in the same form as dead addresses, and only the reply tells them apart.
-    fn add_reason<'a>(&'a self, reason: Cow<'a, str>, row_status: &mut RowStatus<'a>) {
+    fn add_reason<'a>(&'a self, reason: Cow<'a, str>, address: &Address, row_status: &mut RowStatus<'a>) {
         let code = self.cell(self.columns.code);
         if !code.is_empty() && !is_code(&code) {
             row_status.add(ListStatus::of(&code), code.clone());
@@ -168,9 +168,11 @@ impl SuppressionList {
             Some(b'4') => ListStatus::of_reply(Class::Soft),
             // Mailgun's own codes, for an address that it had suppressed before.
             Some(b'6') => ListStatus::DoNotMail,
-            Some(_) => ListStatus::of_reply(self.reader.judge_reply(&format!("{} {reply}", whole_number(&code))).class),
+            Some(_) => ListStatus::of_reply(
+                self.reader.judge_reply(&format!("{} {reply}", whole_number(&code)), address).class,
+            ),
             None if reason.is_empty() => return,
-            None => match self.reader.judge_reply(reply) {
+            None => match self.reader.judge_reply(reply, address) {
                 verdict if is_reply || verdict.reason == Reason::MailboxFull => ListStatus::of_reply(verdict.class),
                 _ => return,
             },
@@ -205,6 +207,7 @@ impl SuppressionList {
             diagnostic: text(diagnostic).unwrap_or_default(),
             rule,
             remote_server: text(remote_server),
+            link: None,
         });
         Ok(Some(Exported { source, verdict, evidence }))
     }

@@ -18,7 +18,10 @@ pub fn request(app: &App, entry: &Entry, event: &Event) -> Result<Option<Request
     let verdict = &finding.verdict;
     let counts = match verdict.class {
         // Its first reading may have been counted already.
-        Class::Soft => policy::is_the_recipients(verdict.reason) && !entry.effects.contains(&Effect::Reclassified),
+        Class::Soft => {
+            policy::counts_against_address(finding, address, &app.config)
+                && !entry.effects.contains(&Effect::Reclassified)
+        }
         class => class.suppresses(),
     };
     let is_spared = app.config.allows(address) || entry.effects.iter().any(|one| matches!(one, Effect::Spared(_)));

@@ -36,7 +36,7 @@ pub enum Fact {
 
 impl Fact {
     pub fn all_of(address: &Address, finding: &Finding) -> impl Iterator<Item = Self> {
-        let Verdict { class, reason, ref status, ref diagnostic, ref rule, ref remote_server } = finding.verdict;
+        let Verdict { class, reason, ref status, ref diagnostic, ref rule, ref remote_server, .. } = finding.verdict;
         let is_trouble = !matches!(class, Class::Delivered | Class::Delayed);
         // A block under a 4xx code is a soft bounce, and the first sign of a lasting one.
         let is_block = reason.class() == Class::Block || reason == Reason::RateLimited;
@@ -46,7 +46,8 @@ impl Fact {
             let by = server.and_then(operator_of).unwrap_or_else(|| address.domain().into());
             Self::Blocked { by, reason, status: status.clone() }
         });
-        let has_unknown_words = (rule == "no-rule" || rule.starts_with("status-")) && !diagnostic.is_empty();
+        let has_unknown_words = (rule == "no-rule" || rule.starts_with("status-") || reason == Reason::PossiblyDead)
+            && !diagnostic.is_empty();
         let unrecognised = (is_trouble && has_unknown_words).then(|| {
             let people = std::iter::once(address).chain(&finding.forwarded_to);
             Self::Unrecognised { diagnostic: mask::masked(diagnostic, people), class }

@@ -4,7 +4,7 @@
 
 use crate::model::{Address, FoundIn, Limit, NamedBy, Status, text};
 use crate::parse::mail::addresses::{self, without_type};
-use crate::parse::mail::fields::fields;
+use crate::parse::mail::fields::{SUPPLEMENTARY_INFO, fields};
 use crate::parse::{Action, Delivery, LONGEST_PASSAGE};
 
 #[derive(Debug, Default)]
@@ -21,16 +21,18 @@ enum Name {
     Action,
     Status,
     Diagnostic,
+    Supplementary,
     RemoteServer,
     WillRetry,
 }
 
-const FIELDS: [(&str, Name); 7] = [
+const FIELDS: [(&str, Name); 8] = [
     ("Original-Recipient", Name::OriginalRecipient),
     ("Final-Recipient", Name::FinalRecipient),
     ("Action", Name::Action),
     ("Status", Name::Status),
     ("Diagnostic-Code", Name::Diagnostic),
+    (SUPPLEMENTARY_INFO, Name::Supplementary),
     ("Remote-MTA", Name::RemoteServer),
     ("Will-Retry-Until", Name::WillRetry),
 ];
@@ -117,11 +119,15 @@ impl Group<'_> {
         let (address, found_in, named_by, forwarded_to) = match original {
             Some((original, _)) if is_last(&original) => (last, FoundIn::OriginalRecipient, last_named_by, None),
             // The server only repeats the sender's `ORCPT`.
-            Some((original, by)) => (Some(original), FoundIn::OriginalRecipient, Some(by.max(NamedBy::Sender)), last),
+            Some((original, by)) => {
+                let on_own_host = || without_type(self.get(Name::FinalRecipient)?).parse().ok();
+                (Some(original), FoundIn::OriginalRecipient, Some(by.max(NamedBy::Sender)), last.or_else(on_own_host))
+            }
             None => (last, FoundIn::FinalRecipient, last_named_by, None),
         };
         let status = self.get(Name::Status).and_then(|value| Status::all_in(value).next());
-        let diagnostic = self.get(Name::Diagnostic).map(without_type).unwrap_or_default();
+        let diagnostic = self.get(Name::Diagnostic).map(without_type).filter(|text| !text.is_empty());
+        let diagnostic = diagnostic.or(self.get(Name::Supplementary)).unwrap_or_default();
         Delivery {
             recipient: address.map(|address| (address, found_in)),
             named_by: named_by.filter(|_| !self.may_be_quoted).unwrap_or(NamedBy::Anyone),

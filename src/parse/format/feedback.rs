@@ -62,17 +62,8 @@ fn read_fields(part: &str, message: &Message) -> (Kind, Vec<Delivery>) {
     {
         recipients.push((only.clone(), NamedBy::Sender));
     }
-    recipients.retain(|(address, _)| !is_redacted(address));
+    recipients.retain(|(address, _)| !address.is_redacted());
     (Kind::Feedback, complaints(recipients, reason, &format!("Feedback-Type: {feedback_type}")))
-}
-
-/// RFC 6590 replaces the local part with a hash; providers also use a word or a row of one character.
-fn is_redacted(address: &Address) -> bool {
-    let local_part = address.local_part();
-    ["redacted", "undisclosed", "***"].iter().any(|word| local_part.contains(word))
-        || (local_part.len() > 2 && local_part.bytes().all(|byte| byte == b'x'))
-        || (local_part.len() >= 32 && local_part.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        || local_part.ends_with('=')
 }
 
 fn complaints(recipients: Vec<(Address, NamedBy)>, reason: Reason, diagnostic: &str) -> Vec<Delivery> {

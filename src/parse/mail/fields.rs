@@ -6,6 +6,9 @@
 
 use super::headers::field_name;
 
+/// Exchange and the gateways that imitate it put the remote reply here.
+pub const SUPPLEMENTARY_INFO: &str = "X-Supplementary-Info";
+
 pub struct Field<'a> {
     pub name: &'a str,
     pub value: &'a str,
@@ -46,7 +49,7 @@ pub fn fields(text: &str) -> impl Iterator<Item = Field<'_>> {
             }
             let (name, value) = (&text[start..start + name], text[start + value..offset].trim());
             let field = Field { name, value, is_after_blank, may_be_quoted: is_after_text };
-            is_after_text |= field.is("Diagnostic-Code");
+            is_after_text |= field.is("Diagnostic-Code") || field.is(SUPPLEMENTARY_INFO);
             return Some(field);
         }
     })

@@ -31,6 +31,8 @@ pub struct Parts<'a> {
     pub is_report: bool,
     /// A status or feedback part stands where the returned message could have supplied it.
     pub may_be_quoted: bool,
+    /// The message ends inside the status part.
+    pub is_status_cut_short: bool,
     /// Decoded only if there is no plain text.
     html: Option<Encoded<'a>>,
     has_words: bool,
@@ -139,21 +141,31 @@ impl<'a> Parts<'a> {
             return Err(Limit::Nesting);
         }
         let mut sections = sections(body, boundary);
-        let preamble = sections.next().unwrap_or_default();
-        for section in sections {
+        let (preamble, _) = sections.next().unwrap_or_default();
+        for (section, is_closed) in sections {
             let (headers, body) = Headers::split(section);
             let is_part = ["Content-Type", "Content-Disposition", "Content-Transfer-Encoding"]
                 .iter()
                 .any(|name| headers.has(name));
             // Without those, what looks like headers is the text itself.
             let (headers, body) = if is_part { (headers, body) } else { (Headers::default(), section) };
+            let had_status = !self.delivery_status.is_empty();
             self.visit(&headers, body, depth, may_be_notice)?;
+            // Some servers forget the last delimiter. Their reply is whole if an empty line follows it.
+            let ends_reply = || {
+                [&b"\n\n"[..], b"\n\r\n"].iter().any(|end| body.ends_with(end)) && has_reply_last(&self.delivery_status)
+            };
+            self.is_status_cut_short |= !is_closed && !had_status && !self.delivery_status.is_empty() && !ends_reply();
         }
         if depth == 1 && self.notice.is_empty() && self.html.is_none() {
             self.notice = decode::charset(&preamble[..preamble.len().min(LONGEST_TEXT)], None).into_owned();
         }
         Ok(())
     }
+}
+
+fn has_reply_last(status: &str) -> bool {
+    status.rfind("Diagnostic-Code:") > status.rfind("Final-Recipient:")
 }
 
 /// The declared boundary if the body uses it, or else that of the first line that looks like one.
@@ -185,15 +197,16 @@ fn delimiters<'a>(body: &'a [u8], boundary: &[u8]) -> impl Iterator<Item = (usiz
     })
 }
 
-/// The preamble, then each part. Without a closing delimiter the message was cut, so an unfinished line is dropped.
-fn sections<'a>(body: &'a [u8], boundary: &[u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+/// The preamble, then each part, and whether a delimiter ends it. If none does, an unfinished last line is dropped.
+fn sections<'a>(body: &'a [u8], boundary: &[u8]) -> impl Iterator<Item = (&'a [u8], bool)> + use<'a> {
     let mut delimiters = delimiters(body, boundary);
     let mut next_start = Some(0);
     std::iter::from_fn(move || {
         let start = next_start?;
         let last_line_end = || memchr::memrchr(b'\n', body).map_or(0, |end| end + 1);
-        let (end, after, closes) = delimiters.next().unwrap_or_else(|| (last_line_end(), body.len(), true));
+        let delimiter = delimiters.next();
+        let (end, after, closes) = delimiter.unwrap_or_else(|| (last_line_end(), body.len(), true));
         next_start = (!closes).then_some(after);
-        Some(body.get(start..end).unwrap_or_default())
+        Some((body.get(start..end).unwrap_or_default(), delimiter.is_some()))
     })
 }

@@ -54,7 +54,11 @@ fn named_elsewhere(message: &Message) -> Result<Vec<(Failed, FoundIn, NamedBy)>,
         addressees: message.addressees.iter().collect(),
         message_id: message_id.as_deref(),
     };
-    let in_text = failed_recipients(&message.notice, &parties)?;
+    // The text of the returned message can follow its headers unannounced, and name any number of people.
+    let in_text = match failed_recipients(clip(&message.notice, message.own_length), &parties)? {
+        named if named.iter().any(|failed| !failed.is_guess) || message.own_length >= message.notice.len() => named,
+        _ => failed_recipients(&message.notice, &parties)?,
+    };
     let in_header = message.headers.addresses("X-Failed-Recipients");
     if in_header.is_empty() {
         return Ok(named_in_text(message, in_text));
@@ -103,12 +107,11 @@ fn only_addressee(message: &Message) -> Option<(Address, FoundIn)> {
     }
 }
 
-/// A refusal sent as an automatic reply comes from the address that refused.
+/// Some gateways send a refusal in the name of the address that refused.
 fn author(message: &Message) -> Option<(Address, FoundIn)> {
     let from = message.headers.addresses("From").into_iter().next()?;
-    let names_itself = || !message.is_from_mail_system() && message.notice.contains(&format!(" to {from}"));
-    let is_reply = message.parts.delivery_status.is_empty() && (!message.looks_like_notice() || names_itself());
-    is_reply.then_some((from, FoundIn::Guess))
+    let names_itself = !message.is_from_mail_system() && message.notice.contains(&format!(" to {from}"));
+    (names_itself && message.parts.delivery_status.is_empty()).then_some((from, FoundIn::Guess))
 }
 
 /// AOL and its like list a bare name, of their own domain, under the sentence that reports the failure.

@@ -32,35 +32,43 @@ impl Message<'_> {
     }
 
     pub fn is_text_bounce(&self) -> bool {
-        if self.headers.has("X-Failed-Recipients") {
-            return !self.subject_cues.has(Cue::Forwarded);
-        }
         let (subject, notice) = (self.subject_cues, self.notice_cues());
-        let tells_outcome =
-            [Cue::Failure, Cue::Delay, Cue::OnlyAWarning, Cue::Success].into_iter().any(|cue| notice.has(cue));
-        let quotes_refusal = || refusal_codes(&self.notice).next().is_some();
-
-        if notice.has(Cue::Challenge) || subject.has(Cue::Challenge) || subject.has(Cue::Dmarc) {
+        if self.headers.has("X-Failed-Recipients") {
+            return !subject.has(Cue::Forwarded);
+        }
+        let is_auto_reply = subject.has(Cue::AutoReply)
+            || (subject.has(Cue::Reply) && notice.has(Cue::AutoReply))
+            || (self.is_marked_as_reply() && !self.is_from_mail_system());
+        if is_auto_reply || self.is_challenge() || subject.has(Cue::Dmarc) {
             return false;
         }
-        let is_titled_so = subject.has(Cue::Bounce) || subject.has(Cue::Delay);
-        if self.looks_like_notice() && !subject.has(Cue::AutoReply) {
-            let is_machine_made = self.is_from_mail_system() || self.is_automatic();
-            if is_machine_made {
-                // In a language that the cues lack, a mail system's quoted reply still tells.
-                let is_reply =
-                    |line: &str| refusal_codes(line.trim_start()).next().is_some_and(|(start, _)| start == 0);
-                return tells_outcome
-                    || is_titled_so
-                    || (self.is_from_mail_system() && self.notice.lines().any(is_reply));
-            }
-            let is_written_by_hand =
-                notice.has(Cue::Personal) || self.headers.has("List-Id") || self.headers.has("User-Agent");
-            return !is_written_by_hand && (tells_outcome || quotes_refusal());
+        if !self.looks_like_notice() {
+            // Whatever its name, only a mail system returns the message and says that it failed.
+            let returns_message = self.parts.returned.is_some() && !subject.has(Cue::Forwarded);
+            return returns_message && self.is_automatic() && notice.has(Cue::Failure) && !notice.has(Cue::Personal);
         }
-        // Some providers refuse mail with a line sent in the recipient's own name.
-        let is_from_person = notice.has(Cue::AutoReply) || notice.has(Cue::Personal) || subject.has(Cue::Forwarded);
-        self.is_automatic() && notice.has(Cue::Failure) && !is_from_person
+        let tells_outcome =
+            [Cue::Failure, Cue::Delay, Cue::OnlyAWarning, Cue::Success].into_iter().any(|cue| notice.has(cue));
+        if self.is_from_mail_system() || self.is_automatic() {
+            // In a language that the cues lack, a mail system's quoted reply still tells.
+            let is_reply = |line: &str| refusal_codes(line.trim_start()).next().is_some_and(|(start, _)| start == 0);
+            return tells_outcome
+                || subject.has(Cue::Bounce)
+                || subject.has(Cue::Delay)
+                || (self.is_from_mail_system() && self.notice.lines().any(is_reply));
+        }
+        let is_written_by_hand =
+            notice.has(Cue::Personal) || self.headers.has("List-Id") || self.headers.has("User-Agent");
+        !is_written_by_hand && (tells_outcome || self.quotes_refusal())
+    }
+
+    /// Whether it asks the sender to prove being human. A real bounce can quote such a demand in a server's reply.
+    pub fn is_challenge(&self) -> bool {
+        self.subject_cues.has(Cue::Challenge) || (!self.quotes_refusal() && self.notice_cues().has(Cue::Challenge))
+    }
+
+    fn quotes_refusal(&self) -> bool {
+        refusal_codes(&self.notice).next().is_some()
     }
 
     /// The kind of a message that reports on nobody.
@@ -82,7 +90,6 @@ impl Message<'_> {
     fn is_automatic(&self) -> bool {
         self.headers.raw("Return-Path").is_some_and(|path| path == b"<>")
             || self.headers.raw("Auto-Submitted").is_some_and(|value| !value.eq_ignore_ascii_case(b"no"))
-            || self.is_marked_as_reply()
     }
 
     /// RFC 3834 §5, and the headers that came before it.

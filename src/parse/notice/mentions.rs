@@ -32,6 +32,12 @@ const ROLE_ACCOUNTS: &[&str] = &[
     "no-reply",
 ];
 
+/// The names that advice gives to its made-up addresses, as in `user@domain.com`.
+const STAND_IN_DOMAINS: &[&str] = &["domain", "domainname", "yourdomain", "mydomain", "company", "host", "hostname"];
+
+/// Exchange writes a mailbox's directory name in the form of an address.
+const EXCHANGE_INTERNAL: &str = "imceaex-";
+
 /// Best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
@@ -131,13 +137,25 @@ impl Mention<'_> {
         let opens_line = before.len() < INTRODUCTION && is_only_marks(before);
         let is_addressee = parties.addressees.contains(address);
         let is_message_id = parties.message_id.is_some_and(|id| id.eq_ignore_ascii_case(address.as_str()));
-        let is_insider = parties.senders.contains(address) || is_one_of(address.local_part(), ROLE_ACCOUNTS);
+        let is_introduced = cues.has(Cue::Recipient);
+        let is_sender = parties.senders.contains(address);
+        let is_stand_in = address.domain().split('.').next().is_some_and(|name| is_one_of(name, STAND_IN_DOMAINS));
+        let is_insider = is_sender || is_stand_in || is_one_of(address.local_part(), ROLE_ACCOUNTS);
         // Mail to a postmaster, or to oneself, can fail too.
-        let heads_paragraph = opens_line && after.trim_start_matches('>').trim_end() == ":";
+        let heads_paragraph = match after.trim_start_matches('>').trim() {
+            ":" => opens_line,
+            _ if is_sender => false,
+            rest if rest.starts_with("...") => true,
+            rest => opens_line && (rest.starts_with([':', '(']) || is_introduced || paragraph.is_list),
+        };
+        let is_in_quoted_mail = before.starts_with("> ") && !is_addressee && !parties.addressees.is_empty();
         let is_cut_short = before.ends_with('<') && after.trim_start_matches(['.', '-']).trim_start().is_empty();
-        if cues.has(Cue::Bystander)
+        let is_heading = opens_line && after.starts_with(">:");
+        if (cues.has(Cue::Bystander) && !is_heading)
             || is_message_id
             || is_cut_short
+            || address.as_str().starts_with(EXCHANGE_INTERNAL)
+            || is_in_quoted_mail
             || (is_insider && !is_addressee && !heads_paragraph)
         {
             return None;
@@ -146,7 +164,6 @@ impl Mention<'_> {
         let is_quoted =
             paragraph.quotes_reply || line_start.contains("<<<") || refusal_codes(line_start).next().is_some();
         let is_command = ["RCPT", "rcpt"].iter().any(|command| line_start.contains(command));
-        let is_introduced = cues.has(Cue::Recipient);
         // A list goes on after a comma, and may give a name before each address.
         let continues_list =
             paragraph.has_address && !is_quoted && before.trim_end_matches([' ', '<']).ends_with([',', ';']);
@@ -193,7 +210,11 @@ struct Paragraph {
 
 impl Paragraph {
     fn advance(&mut self, line: &str, margin: usize) {
-        if line.trim().is_empty() {
+        // Exim lists a file or a pipe like a recipient, and names the address under it.
+        if line.trim().is_empty()
+            || (self.indent == Some(margin)
+                && ["save to ", "pipe to "].iter().any(|target| line[margin..].starts_with(target)))
+        {
             *self = Self::default();
         }
         self.lines += 1;

@@ -7,3 +7,5 @@ pub mod passages;
 mod quotation;
 pub mod reply;
 pub mod returned;
+pub mod sendmail;
+pub mod wrapping;

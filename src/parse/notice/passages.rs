@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::quotation::Entries;
-use super::reply;
+use super::sendmail;
 use crate::model::{Address, clip};
 use crate::parse::cues::{Cue, Section};
 use crate::parse::mail::addresses::find_all;
@@ -103,7 +103,7 @@ impl Division<'_> {
             Role::Names(naming) if !content.starts_with("<<<") => Some(naming),
             _ => None,
         };
-        let is_command = reply::is_command(content);
+        let is_command = sendmail::is_command(content);
         if is_command {
             self.is_after_rcpt = naming.is_some();
         }
@@ -165,15 +165,12 @@ fn is_heading(line: &str) -> bool {
     line.trim_start_matches('|').starts_with("---") && line.contains(char::is_alphabetic)
 }
 
-/// Sendmail reports on a whole host as `550 example.com (smtp)... Host unknown`, which is not the last recipient's.
+/// Whether a line reports on a host that is not the last recipient's.
 fn opens_with_other_host(line: &str, current: &[usize], deliveries: &[Delivery]) -> bool {
     let is_theirs = |index: &usize| {
         deliveries[*index].recipient.as_ref().is_some_and(|(address, _)| line.contains(address.domain()))
     };
-    line.starts_with(['4', '5'])
-        && line.len() < LONGEST_PASSAGE
-        && line.contains(")... ")
-        && !current.iter().any(is_theirs)
+    line.len() < LONGEST_PASSAGE && sendmail::is_about_host(line) && !current.iter().any(is_theirs)
 }
 
 fn push(passage: &mut String, text: &str) {

@@ -1,5 +1,6 @@
 //! Finds, in a notice's words, the reply of the server that refused and the command that it refused.
 
+use super::sendmail;
 use crate::model::{refusal_codes, text};
 use crate::parse::cues::{Cue, Section};
 
@@ -28,39 +29,19 @@ pub fn stage(text: &str) -> Option<Stage> {
 
 /// The last refusal that `passage` quotes, from its code to the end of its paragraph.
 pub fn quoted(passage: &str) -> Option<&str> {
-    in_transcript(passage).or_else(|| {
+    sendmail::reply_in_transcript(passage).or_else(|| {
         let replies =
             passage.rsplit("\n\n").filter_map(|paragraph| Some(&paragraph[refusal_codes(paragraph).next()?.0..]));
         replies.map(str::trim).find(|reply| has_words(reply))
     })
 }
 
-/// A transcript marks the remote server's lines. The unmarked ones are the reporting server's own guesses.
-fn in_transcript(passage: &str) -> Option<&str> {
-    let mut best: Option<(std::ops::Range<usize>, u16)> = None;
-    let mut offset = 0;
-    for line in passage.split_inclusive('\n') {
-        let range = offset..offset + line.len();
-        offset = range.end;
-        let Some((_, code)) = line.trim_start().strip_prefix("<<<").and_then(|reply| refusal_codes(reply).next())
-        else {
-            continue;
-        };
-        match &mut best {
-            Some((lines, same)) if lines.end == range.start && *same == code => lines.end = range.end,
-            // What follows the first permanent refusal is only its echo, such as "503 need RCPT".
-            Some((_, 500..)) => {}
-            // A pipelined DATA draws the same echo after a deferral.
-            Some(_) if code == 503 || line.contains("o valid recipients") => {}
-            _ => best = Some((range, code)),
-        }
-    }
-    best.map(|(lines, _)| passage[lines].trim().trim_start_matches(['<', ' ']))
-}
-
-/// Whether a transcript's line is the reporting server's side of the conversation.
-pub fn is_command(line: &str) -> bool {
-    line.starts_with(">>> ") || line.starts_with("... while talking")
+/// Whether a line is one of a reply that has more: a hyphen follows its code (RFC 5321 §4.2.1).
+pub fn goes_on(line: &str) -> bool {
+    refusal_codes(line)
+        .next()
+        .is_some_and(|(start, _)| line[start + 3..].starts_with('-') && !line[start + 4..].starts_with(['\'', '"']))
+        && refusal_codes(line).count() == 1
 }
 
 /// False for a bare code.

@@ -13,6 +13,8 @@ const SUMMARY_HEADERS: &[&str] = &[
     "From",
     "To",
     "Cc",
+    "Bcc",
+    "Resent-To",
     "Subject",
     "Date",
     "Sent",
@@ -43,6 +45,8 @@ pub struct Split<'a> {
     /// The headers that the notice quotes, unindented.
     pub summary: String,
     pub returned: &'a str,
+    /// Where in `notice` the message's subject was quoted, after somebody had been named.
+    pub quoted_from: Option<usize>,
     /// The returned message begins in a paragraph that may quote a reply, so a stranger may have made it up.
     pub may_be_quoted: bool,
 }
@@ -64,10 +68,15 @@ pub fn split(text: &str) -> Split<'_> {
             split.notice.push('\n');
         } else if opens_header_block(rest, names_address) {
             return Split { returned: rest, ..split };
+        } else if line.strip_prefix("> ").and_then(header_name).is_some_and(is_quoted_header) && names_address {
+            return Split { returned: rest, ..split };
         } else if announces_returned_message(content, after) && !split.notice.trim_start().is_empty() {
             return Split { returned: after, ..split };
         } else if header_name(content).is_some_and(is_quoted_header) {
             summary_indent = Some(indent);
+            if names_address && content.starts_with("Subject:") {
+                split.quoted_from.get_or_insert(split.notice.len());
+            }
             split.summary.extend([content, "\n"]);
         } else if summary_indent.is_some_and(|outer| indent > outer) && header_name(content).is_none() {
             split.summary.extend([" ", content, "\n"]);
