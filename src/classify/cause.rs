@@ -4,8 +4,9 @@
 
 use std::cell::LazyCell;
 
-use super::link::{Circumstances, Linked, Needs, Unlinked, Wording};
+use super::link::{Circumstances, Linked, Needs, Text, Unlinked};
 use super::rules::{Hit, Rule, RuleInput, Rules};
+use super::wording::{Usage, Wording};
 use crate::model::{Class, Link, Reason};
 use crate::parse::cues::{Cue, Section};
 use crate::phrase::{Word, words_naming};
@@ -22,15 +23,23 @@ pub struct Cause<'a> {
     pub has_expired: bool,
 }
 
-/// `is_own` knows the recipient's address and domain. Without `may_suppress`, no rule for a hard bounce is heard.
+/// What the rules need to know of the recipient that a text may be about.
+pub trait Recipient {
+    /// Whether an address is the recipient's, or a host name its domain.
+    fn is_own(&self, name: &str) -> bool;
+    /// The words of its address.
+    fn own_words(&self) -> &[Word];
+}
+
+/// Without `may_suppress`, no rule for a hard bounce is heard.
 pub fn find<'a>(
     rules: &'a Rules,
     input: &RuleInput,
-    is_own: &dyn Fn(&str) -> bool,
-    circumstances: &dyn Fn() -> Circumstances<'a>,
+    recipient: &impl Recipient,
+    circumstances: impl FnOnce() -> Circumstances,
     may_suppress: bool,
 ) -> Cause<'a> {
-    let row = words_naming(input.text, is_own);
+    let row = words_naming(input.text, &|name| recipient.is_own(name));
     let mut hits = rules.hits(&row);
     let lists_causes = drop_speculation(&row, &mut hits);
     let applicable = |hits: &[Hit]| {
@@ -41,13 +50,14 @@ pub fn find<'a>(
     let mut candidates = applicable(&hits);
     let has_expired = candidates.iter().any(|(_, rule)| rule.reason == Reason::Expired && rule.holds(input));
 
-    let wording = LazyCell::new(|| Wording::new(&rules.vocabulary, &row, circumstances()));
-    let dead = dead_address(&candidates, &hits, input, &wording);
+    let wording = || Wording::new(&rules.vocabulary, &row, recipient.own_words());
+    let text = LazyCell::new(|| Text { wording: wording(), circumstances: circumstances() });
+    let dead = dead_address(&candidates, &hits, input, &text);
     // Footers give advice, and warn of spam and filters. A clear reply yields only to a whole phrase on a passing cause.
     if let Ok((_, Linked { footer: Some(footer), .. })) = dead {
         hits.retain(|&Hit { rule, found, .. }| {
             let is_stray = found.range().len() == 1 || rules.rules[rule].reason.class() == Class::Block;
-            let is_advice = found.start >= footer.next_clause && wording.is_advice(found.start);
+            let is_advice = found.start >= footer.next_clause && text.wording.is(found.start, Usage::Advice);
             !(is_advice || (is_stray && found.start >= footer.next_sentence))
         });
         candidates = applicable(&hits);
@@ -66,7 +76,7 @@ fn dead_address<'a>(
     candidates: &[(usize, &Rule)],
     hits: &[Hit],
     input: &RuleInput,
-    wording: &LazyCell<Wording<'a>, impl FnOnce() -> Wording<'a>>,
+    text: &LazyCell<Text<'a>, impl FnOnce() -> Text<'a>>,
 ) -> Result<(usize, Linked), Option<Unlinked>> {
     let mut unlinked = None;
     for &(index, rule) in candidates.iter().filter(|(_, rule)| rule.needs != Needs::Nothing && rule.holds(input)) {
@@ -76,7 +86,7 @@ fn dead_address<'a>(
         }
         let statements = hits.iter().filter(|hit| hit.rule == index).map(|hit| hit.found);
         let statements: Vec<_> = statements.take(MOST_STATEMENTS).collect();
-        match wording.whose(&statements, rule.needs, rule.reason == Reason::NoSuchDomain) {
+        match text.whose(&statements, rule.needs, rule.reason == Reason::NoSuchDomain) {
             Ok(linked) => return Ok((index, linked)),
             Err(about) => unlinked = unlinked.max(Some(about)),
         }

@@ -127,7 +127,7 @@ impl<'a> FailedDelivery<'a> {
     }
 
     /// The deciding rule, and whether the reporting server gave up after retrying, which it does only on a deferral.
-    fn decide(&'a self, rules: &'a Rules) -> (Option<Decision<'a>>, bool) {
+    fn decide(&self, rules: &'a Rules) -> (Option<Decision<'a>>, bool) {
         let Self { delivery, parsed, reply, .. } = *self;
         let stage = LazyCell::new(|| self.stage());
         let quotes_reply = self.code.is_some() && reply::has_words(reply) && !sendmail::is_own_reply(reply);
@@ -150,7 +150,9 @@ impl<'a> FailedDelivery<'a> {
                 TextSource::StatusField => delivery.status,
                 _ => Status::innermost(text).filter(|_| is_reply || !quotes_reply),
             };
-            if text.is_empty() && status.is_none() {
+            let is_told = |found: &Decision| found.rule.has_phrases && found.rule.reason.class() != Class::Unknown;
+            let is_needless = source == TextSource::UnfoldedReply && weak.as_ref().is_some_and(is_told);
+            if is_needless || (text.is_empty() && status.is_none()) {
                 continue;
             }
             // The rest of the notice is boilerplate beside a reply that says anything at all.
@@ -166,7 +168,6 @@ impl<'a> FailedDelivery<'a> {
                 status: status.or(delivery.status.filter(|_| self.code.is_none())),
                 is_notice: !is_reply,
                 is_shared: is_reply && self.shares_reply() && *stage == Some(Stage::Message),
-                own_words: self.own_words(),
             };
             let input = RuleInput {
                 text: if source == TextSource::UnfoldedReply { &unfolded } else { text },
@@ -175,7 +176,7 @@ impl<'a> FailedDelivery<'a> {
                 stage: &|| *stage,
             };
             let Cause { rule, unlinked, has_expired: says_expired } =
-                cause::find(rules, &input, &|name| self.is_own(name), &circumstances, may_suppress);
+                cause::find(rules, &input, self, circumstances, may_suppress);
             has_expired |= says_expired;
             is_anothers |= unlinked > Some(Unlinked::Unclear) || (unlinked.is_some() && is_reply && quotes_reply);
             let text = if text.is_empty() { self.nearest_text() } else { text };
@@ -190,27 +191,6 @@ impl<'a> FailedDelivery<'a> {
 
     fn addresses(&self) -> impl Iterator<Item = &'a Address> + use<'a> {
         self.delivery.recipient.iter().map(|(address, _)| address).chain(&self.delivery.forwarded_to)
-    }
-
-    /// Whether a text's address is the recipient's, or its host name the recipient's domain.
-    fn is_own(&self, name: &str) -> bool {
-        // As in `name=example.org`, and `to=ann@example.org`.
-        let value = name.split_once('=').map_or(name, |(_, value)| value);
-        self.addresses().any(|own| {
-            let is_spelled = |name: &str| text::is_one_of(name, &[own.as_str(), own.domain()]);
-            let is_rewritten = || match value.contains('@') {
-                true => value.parse().is_ok_and(|address| own.is_rewritten_as(&address)),
-                false => !value.is_ascii() && value.parse().is_ok_and(|name: Domain| name.as_str() == own.domain()),
-            };
-            // All that is left of an address with quotes or odd marks in it.
-            let is_ending = name.starts_with(['@', '=']) && own.as_str().ends_with(name);
-            is_spelled(name) || is_spelled(value) || is_ending || is_rewritten()
-        })
-    }
-
-    fn own_words(&self) -> &[Word] {
-        let spell_out = |address: &Address| words(&address.as_str().replace(['@', '.'], " "));
-        self.own_words.get_or_init(|| self.addresses().flat_map(spell_out).collect())
     }
 
     /// Whether the recipient before or after this one got the same reply.
@@ -248,7 +228,35 @@ impl<'a> FailedDelivery<'a> {
             names_sender |= senders.clone().any(|sender| is(sender));
             names_recipient |= self.addresses().any(|recipient| is(recipient.as_str()));
         }
+        // As in "No such user: news".
+        let last =
+            self.reply.rsplit_once(": ").map_or("", |(_, last)| last.trim_matches(|c: char| !c.is_alphanumeric()));
+        let has_local_part = |address: &str| address.split_once('@').is_some_and(|(local_part, _)| local_part == last);
+        names_sender |= senders.clone().any(|sender| has_local_part(sender));
+        names_recipient |= self.addresses().any(|recipient| has_local_part(recipient.as_str()));
         names_sender && !names_recipient
+    }
+}
+
+impl cause::Recipient for FailedDelivery<'_> {
+    fn is_own(&self, name: &str) -> bool {
+        // As in `name=example.org`, and `to=ann@example.org`.
+        let value = name.split_once('=').map_or(name, |(_, value)| value);
+        self.addresses().any(|own| {
+            let is_spelled = |name: &str| text::is_one_of(name, &[own.as_str(), own.domain()]);
+            let is_rewritten = || match value.contains('@') {
+                true => value.parse().is_ok_and(|address| own.is_rewritten_as(&address)),
+                false => !value.is_ascii() && value.parse().is_ok_and(|name: Domain| name.as_str() == own.domain()),
+            };
+            // All that is left of an address with quotes or odd marks in it.
+            let is_ending = name.starts_with(['@', '=']) && own.as_str().ends_with(name);
+            is_spelled(name) || is_spelled(value) || is_ending || is_rewritten()
+        })
+    }
+
+    fn own_words(&self) -> &[Word] {
+        let spell_out = |address: &Address| words(&address.as_str().replace(['@', '.'], " "));
+        self.own_words.get_or_init(|| self.addresses().flat_map(spell_out).collect())
     }
 }
 

@@ -6,9 +6,10 @@ use std::sync::OnceLock;
 use toml::Spanned;
 
 use super::judge;
-use super::link::{Needs, Vocabulary};
+use super::link::Needs;
 use super::rule_file::{BadRule, RuleFile, WrittenRule};
 use super::rules::{PhraseRole, Rule, Rules, compile};
+use super::wording::Vocabulary;
 use crate::model::{Class, reply_code};
 use crate::phrase::Phrases;
 

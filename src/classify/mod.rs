@@ -8,6 +8,7 @@ mod link;
 mod load;
 mod rule_file;
 mod rules;
+mod wording;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;

@@ -8,7 +8,8 @@ use std::sync::OnceLock;
 
 use regex::{Regex, RegexBuilder};
 
-use super::link::{Needs, Unlinked, Vocabulary};
+use super::link::{Needs, Unlinked};
+use super::wording::Vocabulary;
 use crate::model::{Reason, Status};
 use crate::parse::notice::reply::Stage;
 use crate::phrase::{Found, Phrases, Word};

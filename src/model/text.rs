@@ -1,5 +1,7 @@
 //! Text from mail is hostile. These functions bound it, and keep it from steering a terminal or hiding characters.
 
+use std::borrow::Cow;
+
 use icu_properties::CodePointSetData;
 use icu_properties::props::DefaultIgnorableCodePoint;
 
@@ -12,6 +14,20 @@ pub fn lines(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
         (line, bytes) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1));
         (!line.is_empty()).then_some(line)
     })
+}
+
+/// The lines of `text`, each with its line end. It is several times as fast as `split_inclusive`.
+pub fn text_lines(mut text: &str) -> impl Iterator<Item = &str> {
+    lines(text.as_bytes()).map(move |bytes| {
+        let line;
+        (line, text) = text.split_at(bytes.len());
+        line
+    })
+}
+
+/// `bytes` with anything that is not UTF-8 replaced. Checking first is faster for the text that has nothing to replace.
+pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// At most `most` bytes of `text`.

@@ -7,7 +7,7 @@ use super::Message;
 use super::mail::addresses::mailboxes;
 use super::mail::fields::fields;
 use super::mail::headers::Headers;
-use crate::model::{Fingerprint, LONGEST_FIELD, Original, Provenance, lines, text};
+use crate::model::{Fingerprint, LONGEST_FIELD, Original, Provenance, lines, lossy, text};
 
 const LONGEST_RECEIVED: usize = 2000;
 const MOST_RETURN_PATHS: usize = 16;
@@ -24,7 +24,7 @@ pub fn of_envelope(headers: &Headers, body: &[u8]) -> Provenance {
 }
 
 pub fn received(headers: &Headers) -> Vec<String> {
-    headers.all("Received").map(|value| text::one_line(&String::from_utf8_lossy(value), LONGEST_RECEIVED)).collect()
+    headers.all("Received").map(|value| text::one_line(&lossy(value), LONGEST_RECEIVED)).collect()
 }
 
 /// Adds what the returned message gives. Its hops count only if no stranger can have made them up.
@@ -40,7 +40,7 @@ pub fn add_returned(provenance: &mut Provenance, message: &Message, is_genuine: 
 }
 
 fn add_return_paths<'a>(provenance: &mut Provenance, values: impl Iterator<Item = &'a [u8]>) {
-    for value in values.take(MOST_RETURN_PATHS).map(String::from_utf8_lossy) {
+    for value in values.take(MOST_RETURN_PATHS).map(lossy) {
         let path = mailboxes(&value).into_iter().find(|path| path.contains('@'));
         let path = path.map(|path| text::clip(path, LONGEST_FIELD).to_owned());
         provenance.return_paths.extend(path.filter(|path| !provenance.return_paths.contains(path)));

@@ -58,9 +58,12 @@ struct Choice {
 
 impl Choice {
     fn parse(text: &str) -> Result<Self, BadPhrase> {
+        if let Some(word) = Word::written_as(text) {
+            return Ok(Self { first: Term { bits: word.0, mask: LETTERS }, rest: Vec::new() });
+        }
         let stem = text.strip_suffix('*');
-        let mut row = Word::placeholder(text).map_or_else(|| words(stem.unwrap_or(text)), |word| vec![word]);
-        row.retain(|&word| word != Word::STOP || text == ".");
+        let mut row = words(stem.unwrap_or(text));
+        row.retain(|&word| word != Word::STOP);
         let mut terms = row.iter().enumerate().map(|(index, word)| {
             let is_stem = stem.is_some() && index + 1 == row.len();
             let bits = word.0 & LETTERS;
@@ -167,7 +170,9 @@ impl<T: Copy> Phrases<T> {
 
     pub fn add(&mut self, phrase: &str, meaning: T) -> Result<(), BadPhrase> {
         // A long row of choices can go on in the next line.
-        let phrase = phrase.split("|\n").map(str::trim_start).collect::<Vec<_>>().join("|");
+        let joined =
+            phrase.contains('\n').then(|| phrase.split("|\n").map(str::trim_start).collect::<Vec<_>>().join("|"));
+        let phrase = joined.as_deref().unwrap_or(phrase);
         let slots = phrase.split_whitespace().map(|slot| self.parse_slot(slot)).collect::<Result<Vec<_>, _>>()?;
         if slots.len() > LONGEST_PHRASE {
             return Err(BadPhrase::TooLong);

@@ -6,14 +6,16 @@
 
 use crate::model::reply_code;
 
-/// The first 16 bytes of a folded word. The top bits of the last two are free, and hold [`OPENS_CLAUSE`] and [`IS_OWN`].
+/// The first 16 bytes of a folded word. The top bits of the last four are free, and say where it stands.
 #[derive(Debug, Clone, Copy)]
 pub struct Word(pub(super) u128);
 
 const OPENS_CLAUSE: u128 = 1 << 127;
-const IS_OWN: u128 = 1 << 119;
+const OPENS_LINE: u128 = 1 << 119;
+const IS_OWN: u128 = 1 << 111;
+const IN_TAG: u128 = 1 << 103;
 /// The bits of a word that spell it.
-pub(super) const LETTERS: u128 = !(OPENS_CLAUSE | IS_OWN);
+pub(super) const LETTERS: u128 = !(OPENS_CLAUSE | OPENS_LINE | IS_OWN | IN_TAG);
 
 impl PartialEq for Word {
     fn eq(&self, other: &Self) -> bool {
@@ -42,9 +44,31 @@ impl Word {
         Self(u128::from_le_bytes(packed))
     }
 
+    /// The first `count` of `bytes`, which are ASCII letters or digits. One wide load is faster than a loop.
+    fn of_letters(bytes: &[u8], count: usize) -> Self {
+        const LOWER_CASE: u128 = u128::from_le_bytes([0x20; 16]);
+        let count = count.min(16);
+        let packed = bytes.first_chunk().copied().unwrap_or_else(|| {
+            let mut packed = [0; 16];
+            packed[..count].copy_from_slice(&bytes[..count]);
+            packed
+        });
+        Self((u128::from_le_bytes(packed) | LOWER_CASE) & !u128::MAX.unbounded_shl(8 * count as u32))
+    }
+
     /// Whether a comma, a colon, a bracket, a dash, a code or a new line with a capital sets it off from the last word.
     pub fn opens_clause(self) -> bool {
         self.0 & OPENS_CLAUSE != 0
+    }
+
+    /// Whether it has a capital and begins a line, or follows the code that began one before the reply was unfolded.
+    pub fn opens_line(self) -> bool {
+        self.0 & OPENS_LINE != 0
+    }
+
+    /// Whether it is a piece of a tag for programs, such as `LIB_520` or `id=7f`.
+    pub fn is_in_tag(self) -> bool {
+        self.0 & IN_TAG != 0
     }
 
     /// Whether it stands for one of the names given to [`words_naming`].
@@ -52,9 +76,9 @@ impl Word {
         self.0 & IS_OWN != 0
     }
 
-    /// Whether it has a digit, as ids and error numbers do.
-    pub fn is_id(self) -> bool {
-        self.0.to_le_bytes().iter().any(u8::is_ascii_digit)
+    /// Whether it is a placeholder, or has a digit as ids and error numbers do.
+    pub fn is_name_or_id(self) -> bool {
+        self.0 as u8 == b'<' || (self.0 & LETTERS).to_le_bytes().iter().any(u8::is_ascii_digit)
     }
 
     /// Whether it is a Chinese, Japanese or Korean character.
@@ -62,10 +86,13 @@ impl Word {
         !(self.0 as u8).is_ascii()
     }
 
-    /// The stop or placeholder that a phrase writes as `name`.
-    pub(super) fn placeholder(name: &str) -> Option<Self> {
+    /// The one word that a phrase writes as `name`: small letters, a stop or a placeholder.
+    pub(super) fn written_as(name: &str) -> Option<Self> {
+        if !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase()) {
+            return Some(Self::of_letters(name.as_bytes(), name.len()));
+        }
         let all = [Self::STOP, Self::HERE, Self::ADDRESS, Self::HOST, Self::IP, Self::LINK, Self::NUMBER, Self::SENT];
-        Some(Self::spelled(name)).filter(|word| all.contains(word))
+        name.starts_with(['.', '<']).then(|| Self::spelled(name)).filter(|word| all.contains(word))
     }
 }
 
@@ -76,20 +103,25 @@ pub fn words(text: &str) -> Vec<Word> {
 
 /// Like [`words`], and marks the addresses and hosts that `is_own` accepts.
 pub fn words_naming(text: &str, is_own: &dyn Fn(&str) -> bool) -> Vec<Word> {
-    let mut row = Sentences { words: Vec::with_capacity(text.len() / 5 + 4), is_own, clause: 0, opens_line: true };
+    let mut row = Sentences { words: Vec::with_capacity(text.len() / 5 + 4), is_own, marks: 0, opens_line: true };
     row.stop();
-    for line in text.split('\n') {
-        let mut chunks = line.split_ascii_whitespace().peekable();
-        if chunks.peek().is_none() {
-            row.stop();
-        }
-        row.opens_line = true;
-        for chunk in chunks {
-            if row.opens_line && chunk.starts_with(char::is_uppercase) {
-                row.end_clause();
+    let (bytes, mut at, mut is_blank_line) = (text.as_bytes(), 0, true);
+    while let Some(&byte) = bytes.get(at) {
+        if byte == b'\n' {
+            if std::mem::replace(&mut is_blank_line, true) {
+                row.stop();
             }
-            row.push_chunk(chunk);
+            row.opens_line = true;
         }
+        if byte.is_ascii_whitespace() {
+            at += 1;
+            continue;
+        }
+        if row.opens_line && text[at..].starts_with(char::is_uppercase) {
+            row.marks = OPENS_CLAUSE | OPENS_LINE;
+        }
+        is_blank_line = false;
+        at += row.push_chunk(&text[at..]);
     }
     row.stop();
     row.words
@@ -98,15 +130,15 @@ pub fn words_naming(text: &str, is_own: &dyn Fn(&str) -> bool) -> Vec<Word> {
 struct Sentences<'a> {
     words: Vec<Word>,
     is_own: &'a dyn Fn(&str) -> bool,
-    /// [`OPENS_CLAUSE`], if the next word does.
-    clause: u128,
+    /// What the next word opens.
+    marks: u128,
     /// The line has had no word yet. A long reply repeats its codes there, in the middle of a clause.
     opens_line: bool,
 }
 
 impl Sentences<'_> {
     fn push(&mut self, word: Word) {
-        self.words.push(Word(word.0 | std::mem::take(&mut self.clause)));
+        self.words.push(Word(word.0 | std::mem::take(&mut self.marks)));
         self.opens_line = false;
     }
 
@@ -115,11 +147,11 @@ impl Sentences<'_> {
     }
 
     fn end_clause(&mut self) {
-        self.clause = OPENS_CLAUSE;
+        self.marks |= OPENS_CLAUSE;
     }
 
     fn pass_code(&mut self) {
-        if !self.opens_line {
+        if !std::mem::replace(&mut self.opens_line, true) {
             self.end_clause();
         }
     }
@@ -130,23 +162,29 @@ impl Sentences<'_> {
         }
     }
 
-    /// A chunk is what stands between two spaces.
-    fn push_chunk(&mut self, chunk: &str) {
+    /// Takes the chunk that `text` begins with, and returns its length. A chunk is what stands between two spaces.
+    fn push_chunk(&mut self, text: &str) -> usize {
+        let bytes = text.as_bytes();
+        let letters = bytes.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+        let length = letters + bytes[letters..].iter().take_while(|byte| !byte.is_ascii_whitespace()).count();
         // Nearly all are a plain word, at most with one mark after it.
-        let (word, mark) = chunk.split_at(chunk.bytes().take_while(u8::is_ascii_alphabetic).count());
-        if !word.is_empty() && matches!(mark, "" | "," | ":" | ";" | ")" | ".") {
-            self.push(Word::spelled(word));
-            return match mark {
-                "" => {}
-                "." => self.stop(),
-                _ => self.end_clause(),
-            };
+        match (letters, &bytes[letters..length]) {
+            (1.., mark @ ([] | [b',' | b':' | b';' | b')' | b'.'])) => {
+                self.push(Word::of_letters(bytes, letters));
+                match mark {
+                    [] => {}
+                    b"." => self.stop(),
+                    _ => self.end_clause(),
+                }
+            }
+            (0, b">>>") => self.push(Word::SENT),
+            (0, b"/") => self.end_clause(),
+            _ => self.push_mixed(&text[..length]),
         }
-        match chunk {
-            ">>>" => return self.push(Word::SENT),
-            "/" => return self.end_clause(),
-            _ => {}
-        }
+        length
+    }
+
+    fn push_mixed(&mut self, chunk: &str) {
         let mut start = 0;
         for (index, c) in chunk.char_indices().filter(|&(_, c)| !is_part_of_name(c)) {
             if c == ':' && chunk[index..].starts_with("://") {
@@ -160,6 +198,8 @@ impl Sentences<'_> {
                 ',' | ':' | ';' | '(' | ')' | '[' | ']' | '{' | '}' | '|' | '–' | '—' | '、' | '，' | '：' => {
                     self.end_clause();
                 }
+                // Gateways quote a reply's line ends as `\n`.
+                '\\' if chunk[start..].starts_with(['n', 'r']) => start += 1,
                 _ if is_word_by_itself(c) => self.push(Word::spelled(&chunk[index..start])),
                 _ => {}
             }
@@ -202,9 +242,10 @@ impl Sentences<'_> {
     }
 
     fn push_words(&mut self, run: &str) {
+        let tag = if run.bytes().any(|byte| matches!(byte, b'=' | b'0'..=b'9')) { IN_TAG } else { 0 };
         for word in run.split(['.', '_', '-', '+', '=', '%']).filter(|word| !word.is_empty()) {
             if !word.bytes().all(|byte| byte.is_ascii_digit()) {
-                fold(word).into_iter().for_each(|word| self.push(word));
+                fold(word).into_iter().for_each(|word| self.push(Word(word.0 | tag)));
             } else if matches!(reply_code(word), Some(400..600)) {
                 self.pass_code();
             } else {
@@ -233,7 +274,7 @@ fn is_top_level_domain(label: &str) -> bool {
 
 fn fold(word: &str) -> Option<Word> {
     if word.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-        return Some(Word::spelled(word));
+        return Some(Word::of_letters(word.as_bytes(), word.len()));
     }
     let mut packed = [0; 16];
     let letters = word.chars().filter_map(deunicode::deunicode_char).flat_map(str::bytes);

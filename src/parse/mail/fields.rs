@@ -5,6 +5,7 @@
 //! sure to end a reply.
 
 use super::headers::field_name;
+use crate::model::text_lines;
 
 /// Exchange and the gateways that imitate it put the remote reply here.
 pub const SUPPLEMENTARY_INFO: &str = "X-Supplementary-Info";
@@ -24,7 +25,7 @@ impl Field<'_> {
 }
 
 pub fn fields(text: &str) -> impl Iterator<Item = Field<'_>> {
-    let (mut lines, mut offset) = (text.split_inclusive('\n').peekable(), 0);
+    let (mut lines, mut offset) = (text_lines(text).peekable(), 0);
     let mut is_after_text = false;
     let opening = |line: &str| {
         let (name, value) = field_name(line.trim_ascii_start().as_bytes())?;

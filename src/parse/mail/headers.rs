@@ -7,7 +7,7 @@ use mail_parser::{ContentType, DateTime};
 
 use super::addresses::mailboxes;
 use super::decode;
-use crate::model::{Address, LONGEST_FIELD, Limit, Time, lines, text};
+use crate::model::{Address, LONGEST_FIELD, Limit, Time, lines, lossy, text};
 
 /// Later fields are skipped. Servers add theirs at the top, so padding cannot hide a trace header.
 const MOST_FIELDS: usize = 1000;
@@ -85,7 +85,7 @@ impl<'a> Headers<'a> {
 
     /// An identifier, without its angle brackets or what stands around them.
     pub fn id(&self, name: &str) -> Option<String> {
-        let value = String::from_utf8_lossy(self.raw(name)?);
+        let value = lossy(self.raw(name)?);
         let inside = value.split_once('<').map_or(&*value, |(_, rest)| rest.split('>').next().unwrap_or(rest));
         Some(text::one_line(inside, LONGEST_MESSAGE_ID)).filter(|id| !id.is_empty())
     }
@@ -93,7 +93,7 @@ impl<'a> Headers<'a> {
     /// The well-formed addresses in every field of this name. It stops one past the limit on recipients.
     pub fn addresses(&self, name: &str) -> Vec<Address> {
         let mut addresses = Vec::new();
-        for value in self.all(name).take(MOST_ADDRESS_FIELDS).map(String::from_utf8_lossy) {
+        for value in self.all(name).take(MOST_ADDRESS_FIELDS).map(lossy) {
             let room = Limit::Recipients.most() + 1 - addresses.len();
             addresses.extend(mailboxes(&value).into_iter().filter_map(|mailbox| mailbox.parse().ok()).take(room));
         }

@@ -2,7 +2,7 @@
 //!
 //! One sign is never enough: people forward bounces, ask about them, and sign as postmaster.
 
-use crate::model::{Kind, is_one_of, refusal_codes};
+use crate::model::{Kind, is_one_of, lossy, refusal_codes};
 use crate::parse::Message;
 use crate::parse::cues::Cue;
 use crate::parse::mail::addresses::mailboxes;
@@ -22,7 +22,7 @@ impl Message<'_> {
     /// Whether the message has a mark that only a mail system gives it. The subject and the text are no such mark, since
     /// an automatic reply repeats them. Nor is `postmaster`, whose mail often goes to a ticket system.
     pub fn is_marked_as_report(&self) -> bool {
-        let from = String::from_utf8_lossy(self.headers.raw("From").unwrap_or_default());
+        let from = lossy(self.headers.raw("From").unwrap_or_default());
         let author = mailboxes(&from).pop().unwrap_or_default();
         self.parts.is_report
             || ["X-Failed-Recipients", APPLE_UNSUBSCRIBE].iter().any(|name| self.headers.has(name))

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use super::quotation::{Entries, is_only_marks};
-use crate::model::{Address, Limit, clip, is_one_of, refusal_codes};
+use crate::model::{Address, Limit, clip, is_one_of, refusal_codes, text_lines};
 use crate::parse::cues::{Cue, Cues, Section};
 use crate::parse::mail::addresses::find_all;
 use crate::parse::mail::fields::indent;
@@ -70,7 +70,7 @@ pub fn failed_recipients(notice: &str, parties: &Parties) -> Result<Vec<Failed>,
     let mut mentions: Vec<(Rank, Failed)> = Vec::new();
     let (mut paragraph, mut entries) = (Paragraph::default(), Entries::default());
     let (mut offset, mut last_mention_end) = (0, 0);
-    for line in notice.split_inclusive('\n') {
+    for line in text_lines(notice) {
         let (margin, is_explanation) = (indent(line), entries.is_explanation(line));
         paragraph.advance(line, margin);
         for (range, address) in find_all(line.trim_end()) {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::quotation::Entries;
 use super::sendmail;
-use crate::model::{Address, clip};
+use crate::model::{Address, clip, text_lines};
 use crate::parse::cues::{Cue, Section};
 use crate::parse::mail::addresses::find_all;
 use crate::parse::{Action, Delivery, LONGEST_PASSAGE};
@@ -30,7 +30,7 @@ pub fn divide(notice: &str, deliveries: &mut [Delivery]) -> String {
             (true, naming) => (line, Role::Explanation(naming)),
             (false, naming) => (line, naming.map_or(Role::Other, Role::Names)),
         };
-        let lines: Vec<_> = paragraph.split_inclusive('\n').map(read).collect();
+        let lines: Vec<_> = text_lines(paragraph).map(read).collect();
         // Lotus Notes gives the cause first, and the address under it.
         if let [cause @ .., (_, Role::Names(naming)), ("\n", _)] = lines.as_slice()
             && naming.is_bare

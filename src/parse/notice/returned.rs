@@ -1,6 +1,6 @@
 //! Separates a notice from the message that it returns in the same text. What the sender wrote is never judged.
 
-use crate::model::{clip, is_one_of, strip_prefix_ignoring_case};
+use crate::model::{clip, is_one_of, strip_prefix_ignoring_case, text_lines};
 use crate::parse::cues::{Cue, Section};
 use crate::parse::mail::headers::field_name;
 
@@ -55,7 +55,7 @@ pub fn split(text: &str) -> Split<'_> {
     let mut split = Split { notice: String::with_capacity(text.len().min(2048)), ..Split::default() };
     let (mut offset, mut names_address) = (0, false);
     let mut summary_indent = None;
-    for line in text.split_inclusive('\n') {
+    for line in text_lines(text) {
         let (rest, after) = (&text[offset..], &text[offset + line.len()..]);
         offset += line.len();
         let content = line.trim();
@@ -66,9 +66,7 @@ pub fn split(text: &str) -> Split<'_> {
             split.may_be_quoted &= !line.trim_matches(['\r', '\n']).is_empty();
             split.notice.push_str(if split.may_be_quoted { line.trim_end_matches(['\r', '\n']) } else { "" });
             split.notice.push('\n');
-        } else if opens_header_block(rest, names_address) {
-            return Split { returned: rest, ..split };
-        } else if line.strip_prefix("> ").and_then(header_name).is_some_and(is_quoted_header) && names_address {
+        } else if opens_header_block(rest, names_address) || (names_address && opens_quotation(line)) {
             return Split { returned: rest, ..split };
         } else if announces_returned_message(content, after) && !split.notice.trim_start().is_empty() {
             return Split { returned: after, ..split };
@@ -96,6 +94,10 @@ fn header_name(line: &str) -> Option<&str> {
 
 fn is_quoted_header(name: &str) -> bool {
     is_one_of(name, SUMMARY_HEADERS) || is_one_of(name, TRANSPORT_HEADERS)
+}
+
+fn opens_quotation(line: &str) -> bool {
+    line.strip_prefix("> ").and_then(header_name).is_some_and(is_quoted_header)
 }
 
 /// A summary can stand before the cause, so plain headers end the notice only once it has named somebody.
@@ -133,10 +135,10 @@ pub fn header_block(returned: &str) -> String {
     let is_margin = |c: char| c == ' ' || c == '\t' || c == '>';
     let opens =
         |line: &&str| header_name(line.trim_start_matches(is_margin)).is_some_and(|name| !name.starts_with("Content-"));
-    let Some(skipped) = returned.split_inclusive('\n').take(12).position(|line| opens(&line)) else {
+    let Some(skipped) = text_lines(returned).take(12).position(|line| opens(&line)) else {
         return String::new();
     };
-    let mut lines = returned.split_inclusive('\n').skip(skipped).peekable();
+    let mut lines = text_lines(returned).skip(skipped).peekable();
     let margin = lines.peek().map_or("", |line| &line[..line.len() - line.trim_start_matches(is_margin).len()]);
     lines.map(|line| line.strip_prefix(margin).unwrap_or(line)).take_while(|line| !line.trim().is_empty()).collect()
 }

@@ -1,6 +1,6 @@
 //! The habits of Sendmail and its imitators: a transcript of the session, and replies that no server sent.
 
-use crate::model::{refusal_codes, strip_prefix_ignoring_case};
+use crate::model::{refusal_codes, strip_prefix_ignoring_case, text_lines};
 
 pub fn has_transcript(text: &str) -> bool {
     text.contains(">>>")
@@ -10,7 +10,7 @@ pub fn has_transcript(text: &str) -> bool {
 pub fn reply_in_transcript(passage: &str) -> Option<&str> {
     let mut best: Option<(std::ops::Range<usize>, u16)> = None;
     let mut offset = 0;
-    for line in passage.split_inclusive('\n') {
+    for line in text_lines(passage) {
         let range = offset..offset + line.len();
         offset = range.end;
         let Some((_, code)) = remote_line(line).and_then(|reply| refusal_codes(reply).next()) else { continue };

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::model::{Address, clip};
+use crate::model::{Address, clip, text_lines};
 
 const LONGEST_HALF: usize = 100;
 
@@ -23,7 +23,7 @@ pub fn rejoin_addresses(notice: String, addressees: &[Address]) -> String {
     };
     let (mut mended, mut copied) = (String::new(), 0);
     let mut offset = 0;
-    for line in notice.split_inclusive('\n') {
+    for line in text_lines(&notice) {
         offset += line.len();
         let next = notice[offset..].trim_start_matches([' ', '\t']);
         if is_address(line.trim_end_matches('\n'), clip(next, LONGEST_HALF + 1)) {
