@@ -100,8 +100,11 @@ impl Text<'_> {
         }
         self.contradiction(wording.all(), None)?;
         let is_half_known = |index: usize| {
+            let clause = wording.clause(index..index + 1);
             let is_known = |index: usize| wording.is_familiar(index) && !wording.row[index].is_name_or_id();
-            wording.clause(index..index + 1).any(is_known)
+            let is_one_word_on_recipient = clause.clone().any(|index| wording.is(index, Usage::Recipient))
+                && clause.clone().filter(|&index| wording.is_strange(index)).count() == 1;
+            clause.clone().any(is_known) && !is_one_word_on_recipient
         };
         let strange: Vec<_> = wording.all().filter(|&index| wording.is_strange(index)).collect();
         let is_named = wording.names(wording.all(), Word::ADDRESS).next().is_some();
@@ -167,7 +170,7 @@ impl<'a> Statement<'a> {
         let is_stock = (needs == Needs::PlainWords || says_recipient)
             && is_plain
             && is_unremarked
-            && self.are_familiar(sentence.start..clause.start);
+            && self.are_familiar(self.lead_in());
         let is_clear = is_stock && (by_status || by_name.is_some() || says_recipient);
         let footer = is_clear.then_some(Footer { next_clause: clause.end, next_sentence: self.line_end() });
         text.contradiction(if is_notice { sentence.clone() } else { wording.all() }, footer)?;
@@ -235,9 +238,15 @@ impl<'a> Statement<'a> {
             _ => {
                 status.is_about_recipient()
                     && self.has_plain_subject()
-                    && self.strange_words(self.sentence.start..self.clause.start) < MOST_STRANGE_WORDS
+                    && self.strange_words(self.lead_in()) < MOST_STRANGE_WORDS
             }
         })
+    }
+
+    /// The clauses before the statement. A quoted reply begins afresh.
+    fn lead_in(&self) -> Range<usize> {
+        let start = (self.sentence.start..=self.clause.start).rfind(|&index| self.wording.row[index].opens_line());
+        start.unwrap_or(self.sentence.start)..self.clause.start
     }
 
     /// Replies often end a line without a full stop.

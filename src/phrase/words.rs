@@ -117,9 +117,7 @@ pub fn words_naming(text: &str, is_own: &dyn Fn(&str) -> bool) -> Vec<Word> {
             at += 1;
             continue;
         }
-        if row.opens_line && text[at..].starts_with(char::is_uppercase) {
-            row.marks = OPENS_CLAUSE | OPENS_LINE;
-        }
+        row.note_capital(&text[at..]);
         is_blank_line = false;
         at += row.push_chunk(&text[at..]);
     }
@@ -148,6 +146,12 @@ impl Sentences<'_> {
 
     fn end_clause(&mut self) {
         self.marks |= OPENS_CLAUSE;
+    }
+
+    fn note_capital(&mut self, next: &str) {
+        if self.opens_line && next.starts_with(char::is_uppercase) {
+            self.marks = OPENS_CLAUSE | OPENS_LINE;
+        }
     }
 
     fn pass_code(&mut self) {
@@ -245,6 +249,7 @@ impl Sentences<'_> {
         let tag = if run.bytes().any(|byte| matches!(byte, b'=' | b'0'..=b'9')) { IN_TAG } else { 0 };
         for word in run.split(['.', '_', '-', '+', '=', '%']).filter(|word| !word.is_empty()) {
             if !word.bytes().all(|byte| byte.is_ascii_digit()) {
+                self.note_capital(word);
                 fold(word).into_iter().for_each(|word| self.push(Word(word.0 | tag)));
             } else if matches!(reply_code(word), Some(400..600)) {
                 self.pass_code();
