@@ -230,7 +230,7 @@ impl<'a> FailedDelivery<'a> {
         }
         // As in "No such user: news".
         let last =
-            self.reply.rsplit_once(": ").map_or("", |(_, last)| last.trim_matches(|c: char| !c.is_alphanumeric()));
+            self.reply.rsplit_once(':').map_or("", |(_, last)| last.trim_matches(|c: char| !c.is_alphanumeric()));
         let has_local_part = |address: &str| address.split_once('@').is_some_and(|(local_part, _)| local_part == last);
         names_sender |= senders.clone().any(|sender| has_local_part(sender));
         names_recipient |= self.addresses().any(|recipient| has_local_part(recipient.as_str()));

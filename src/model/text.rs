@@ -25,6 +25,17 @@ pub fn text_lines(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The paragraphs of `text`, each with the empty line after it.
+pub fn paragraphs(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let is_before_empty_line = |&end: &usize| text.as_bytes().get(end + 1) == Some(&b'\n');
+        let end = memchr::memchr_iter(b'\n', text.as_bytes()).find(is_before_empty_line);
+        let paragraph;
+        (paragraph, text) = text.split_at(end.map_or(text.len(), |end| end + 2));
+        (!paragraph.is_empty()).then_some(paragraph)
+    })
+}
+
 /// `bytes` with anything that is not UTF-8 replaced. Checking first is faster for the text that has nothing to replace.
 pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)

@@ -181,9 +181,12 @@ fn read_deliveries(message: &Message, parsed: &mut Parsed) -> Result<(), Limit> 
     let parts = message.parts;
     // Dovecot reports a refusal as a disposition.
     let is_refusal = parts.disposition.contains("automatic-action") && message.notice_cues().has(Cue::Failure);
-    // A challenge holds the message and refuses nothing, so it has no permanent reply to quote.
-    let poses_as_report =
-        || !refusal_codes(&parts.delivery_status).any(|(_, code)| code >= 500) && message.is_challenge();
+    // A challenge holds the message and refuses nothing, so it has no other server's refusal to quote.
+    let poses_as_report = || {
+        !parts.delivery_status.contains("Remote-MTA:")
+            && !refusal_codes(&parts.delivery_status).any(|(_, code)| code >= 500)
+            && message.is_challenge()
+    };
     let fields = match () {
         () if !parts.delivery_status.is_empty() && !poses_as_report() => &parts.delivery_status,
         () if is_refusal => &parts.disposition,

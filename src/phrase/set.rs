@@ -19,7 +19,7 @@ use super::words::{LETTERS, Word, words};
 /// Named lists of words, each written as `one|another`.
 pub type WordLists = BTreeMap<String, String>;
 
-const BUCKETS: usize = 4096;
+const BUCKETS: usize = 1024;
 const LONGEST_PHRASE: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +46,10 @@ struct Term {
 impl Term {
     fn matches(self, word: Word) -> bool {
         word.0 & self.mask == self.bits
+    }
+
+    fn bucket(self) -> usize {
+        buckets_of(Word(self.bits))[usize::from(self.mask != LETTERS)]
     }
 }
 
@@ -76,42 +80,65 @@ impl Choice {
         Ok(Self { first, rest: terms.collect() })
     }
 
-    /// The words that are spelled out, if `row` begins with this choice and then `slots`.
+    /// The words that are spelled out, if the rest of this choice and then `slots` follow the first word of `row`.
     fn then(&self, row: &[Word], slots: &[Slot]) -> Option<u64> {
-        let (_, row) = row.split_first().filter(|&(&word, _)| self.first.matches(word))?;
-        let (own, rest) = row.split_at_checked(self.rest.len())?;
+        let (own, rest) = row.get(1..)?.split_at_checked(self.rest.len())?;
         let is_whole = self.rest.iter().zip(own).all(|(term, &word)| term.matches(word));
         let later = is_whole.then(|| begins_with(rest, slots))??;
         Some(!(!later).unbounded_shl(1 + own.len() as u32))
     }
 }
 
+/// Finds, among many choices, the few that can begin with a given word.
+#[derive(Debug)]
+struct Index<T> {
+    /// Whole words hash by all their letters. Stems hash by their first three, since the rest is open.
+    buckets: Vec<Vec<(Term, T)>>,
+}
+
+impl<T: Copy> Index<T> {
+    fn new() -> Self {
+        Self { buckets: vec![Vec::new(); 2 * BUCKETS] }
+    }
+
+    fn insert(&mut self, term: Term, value: T) {
+        self.buckets[term.bucket()].push((term, value));
+    }
+
+    fn for_each(&self, word: Word, mut found: impl FnMut(T)) {
+        for bucket in buckets_of(word) {
+            self.buckets[bucket].iter().filter(|(term, _)| term.matches(word)).for_each(|&(_, value)| found(value));
+        }
+    }
+}
+
 /// Which first letters a slot's choices have, so that most words are turned away without a look at each.
 #[derive(Debug, Default)]
-struct Sieve([u64; 4]);
+struct Sieve([u64; 16]);
 
 impl Sieve {
     fn of(choices: &[Choice]) -> Self {
         let mut sieve = Self::default();
-        for (index, bit) in choices.iter().map(|choice| Self::hole(choice.first.bits)) {
+        for (index, bit) in choices.iter().map(|choice| Self::hole(Word(choice.first.bits))) {
             sieve.0[index] |= bit;
         }
         sieve
     }
 
-    fn passes(&self, word: &Word) -> bool {
-        let (index, bit) = Self::hole(word.0);
+    fn passes(&self, word: Word) -> bool {
+        let (index, bit) = Self::hole(word);
         self.0[index] & bit != 0
     }
 
-    fn hole(bits: u128) -> (usize, u64) {
-        (bucket(bits) / 64 % 4, 1 << (bucket(bits) % 64))
+    fn hole(word: Word) -> (usize, u64) {
+        let [_, bucket] = buckets_of(word);
+        (bucket / 64 % 16, 1 << (bucket % 64))
     }
 }
 
 #[derive(Debug)]
 enum Slot {
-    OneOf { choices: Arc<[Choice]>, sieve: Sieve, optional: bool },
+    OneOf { choices: Arc<[Choice]>, sieve: Box<Sieve>, optional: bool },
     Gap(usize),
 }
 
@@ -145,13 +172,13 @@ impl Found {
 pub struct Phrases<T> {
     lists: BTreeMap<String, Arc<[Choice]>>,
     phrases: Vec<Phrase<T>>,
-    /// By the first letters of a word: each phrase's opening word, that phrase, and which of its choices it is.
-    openings: Vec<Vec<(Term, usize, usize)>>,
+    /// For each opening word: its phrase, and which of that phrase's first choices it is.
+    openings: Index<(u32, u32)>,
 }
 
 impl<T> Default for Phrases<T> {
     fn default() -> Self {
-        Self { lists: BTreeMap::new(), phrases: Vec::new(), openings: vec![Vec::new(); BUCKETS] }
+        Self { lists: BTreeMap::new(), phrases: Vec::new(), openings: Index::new() }
     }
 }
 
@@ -181,7 +208,7 @@ impl<T: Copy> Phrases<T> {
             return Err(BadPhrase::LooseStart);
         };
         for (index, choice) in choices.iter().enumerate() {
-            self.openings[bucket(choice.first.bits)].push((choice.first, self.phrases.len(), index));
+            self.openings.insert(choice.first, (self.phrases.len() as u32, index as u32));
         }
         self.phrases.push(Phrase { slots, meaning });
         Ok(())
@@ -189,16 +216,15 @@ impl<T: Copy> Phrases<T> {
 
     /// Calls `found` with the meaning and the place of every phrase in `row`, from left to right.
     pub fn find(&self, row: &[Word], mut found: impl FnMut(T, Found)) {
-        for (start, word) in row.iter().enumerate() {
-            for &(_, phrase, choice) in self.openings[bucket(word.0)].iter().filter(|(first, ..)| first.matches(*word))
-            {
-                let Phrase { slots, meaning } = &self.phrases[phrase];
+        for (start, &word) in row.iter().enumerate() {
+            self.openings.for_each(word, |(phrase, choice)| {
+                let Phrase { slots, meaning } = &self.phrases[phrase as usize];
                 if let [Slot::OneOf { choices, .. }, slots @ ..] = slots.as_slice()
-                    && let Some(spelled) = choices[choice].then(&row[start..], slots)
+                    && let Some(spelled) = choices[choice as usize].then(&row[start..], slots)
                 {
                     found(*meaning, Found { start, spelled });
                 }
-            }
+            });
         }
     }
 
@@ -208,7 +234,7 @@ impl<T: Copy> Phrases<T> {
             "..." => Slot::Gap(12),
             _ => {
                 let choices = self.parse_choices(text.trim_end_matches('?'))?;
-                Slot::OneOf { sieve: Sieve::of(&choices), choices, optional: text.ends_with('?') }
+                Slot::OneOf { sieve: Sieve::of(&choices).into(), choices, optional: text.ends_with('?') }
             }
         })
     }
@@ -229,8 +255,10 @@ impl<T: Copy> Phrases<T> {
     }
 }
 
-fn bucket(bits: u128) -> usize {
-    ((bits as u32 & 0xff_ffff).wrapping_mul(0x9e37_79b1) >> 20) as usize % BUCKETS
+/// The bucket of the whole word, and that of its stem.
+fn buckets_of(word: Word) -> [usize; 2] {
+    let hash = |letters: u64| (letters.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize % BUCKETS;
+    [hash(word.0 as u64), BUCKETS + hash(word.0 as u64 & 0xff_ffff)]
 }
 
 /// The words that are spelled out, if `row` begins with `slots`.
@@ -239,11 +267,17 @@ fn begins_with(row: &[Word], slots: &[Slot]) -> Option<u64> {
         [] => Some(0),
         [Slot::Gap(most), slots @ ..] => {
             let skippable = row.iter().take(*most).take_while(|&&word| word != Word::STOP).count();
-            (0..=skippable).find_map(|skipped| Some(begins_with(&row[skipped..], slots)? << skipped))
+            let may_begin = |&skipped: &usize| match (slots.first(), row.get(skipped)) {
+                (Some(Slot::OneOf { sieve, optional: false, .. }), Some(&word)) => sieve.passes(word),
+                _ => true,
+            };
+            (0..=skippable).filter(may_begin).find_map(|skipped| Some(begins_with(&row[skipped..], slots)? << skipped))
         }
         [Slot::OneOf { choices, sieve, optional }, slots @ ..] => {
-            let choices = if row.first().is_some_and(|word| sieve.passes(word)) { &choices[..] } else { &[] };
-            let chosen = choices.iter().find_map(|choice| choice.then(row, slots));
+            let word = row.first().filter(|&&word| sieve.passes(word));
+            let chosen = word.and_then(|&word| {
+                choices.iter().filter(|choice| choice.first.matches(word)).find_map(|choice| choice.then(row, slots))
+            });
             chosen.or_else(|| optional.then(|| begins_with(row, slots))?)
         }
     }

@@ -213,12 +213,16 @@ impl Sentences<'_> {
 
     /// A run is an address, a host, a code, or words joined by hyphens and the like.
     fn push_run(&mut self, run: &str) {
-        if run.is_empty() {
-            return;
+        if run.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return self.push_word(run, 0);
         }
         let name = run.trim_matches(['.', '\'', '-']);
         if name.bytes().any(|byte| byte == b'@') {
-            let (address, glued) = name.split_once("...").filter(|(head, _)| head.contains('@')).unwrap_or((name, ""));
+            let (address, glued) = Some(name)
+                .filter(|name| name.contains("..."))
+                .and_then(|name| name.split_once("..."))
+                .filter(|(head, _)| head.contains('@'))
+                .unwrap_or((name, ""));
             self.push_name(Word::ADDRESS, address);
             if !glued.is_empty() {
                 self.end_clause();
@@ -247,15 +251,17 @@ impl Sentences<'_> {
 
     fn push_words(&mut self, run: &str) {
         let tag = if run.bytes().any(|byte| matches!(byte, b'=' | b'0'..=b'9')) { IN_TAG } else { 0 };
-        for word in run.split(['.', '_', '-', '+', '=', '%']).filter(|word| !word.is_empty()) {
-            if !word.bytes().all(|byte| byte.is_ascii_digit()) {
-                self.note_capital(word);
-                fold(word).into_iter().for_each(|word| self.push(Word(word.0 | tag)));
-            } else if matches!(reply_code(word), Some(400..600)) {
-                self.pass_code();
-            } else {
-                self.push(Word::NUMBER);
-            }
+        run.split(['.', '_', '-', '+', '=', '%']).for_each(|word| self.push_word(word, tag));
+    }
+
+    fn push_word(&mut self, word: &str, tag: u128) {
+        if !word.bytes().all(|byte| byte.is_ascii_digit()) {
+            self.note_capital(word);
+            fold(word).into_iter().for_each(|word| self.push(Word(word.0 | tag)));
+        } else if matches!(reply_code(word), Some(400..600)) {
+            self.pass_code();
+        } else if !word.is_empty() {
+            self.push(Word::NUMBER);
         }
     }
 }

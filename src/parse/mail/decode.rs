@@ -33,7 +33,7 @@ pub fn charset<'a>(bytes: &'a [u8], charset: Option<&str>) -> Cow<'a, str> {
     const ESCAPE: u8 = 0x1b;
     let charset = charset.unwrap_or_default().to_ascii_lowercase();
     // Exchange calls UTF-7 `unicode-1-1-utf-7`.
-    let charset = charset.trim_start_matches("unicode-1-1-");
+    let charset = charset.strip_prefix("unicode-1-1-").unwrap_or(&charset);
     if let Ok(text) = str::from_utf8(bytes)
         && !matches!(charset, "utf-7" | "utf-16" | "utf-16le" | "utf-16be")
         && memchr::memchr(ESCAPE, bytes).is_none()

@@ -93,7 +93,7 @@ impl<'a> Parts<'a> {
             charset: charset.map(str::to_owned),
         };
         let is_notice = may_be_notice && (self.returned.is_none() || self.notice.is_empty());
-        let subtype = subtype.trim_start_matches("global-");
+        let subtype = subtype.strip_prefix("global-").unwrap_or(subtype);
         if matches!(subtype, "delivery-status" | "feedback-report" | "disposition-notification")
             && (self.returned.is_some() || !may_be_notice)
         {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::quotation::Entries;
 use super::sendmail;
-use crate::model::{Address, clip, text_lines};
+use crate::model::{Address, clip, paragraphs, text_lines};
 use crate::parse::cues::{Cue, Section};
 use crate::parse::mail::addresses::find_all;
 use crate::parse::{Action, Delivery, LONGEST_PASSAGE};
@@ -24,7 +24,7 @@ pub fn divide(notice: &str, deliveries: &mut [Delivery]) -> String {
         }
     }
     let mut division = Division { deliveries, ..Division::default() };
-    for paragraph in notice.split_inclusive("\n\n") {
+    for paragraph in paragraphs(notice) {
         let mut entries = Entries::default();
         let read = |line| match (entries.is_explanation(line), Naming::in_line(line, &owners)) {
             (true, naming) => (line, Role::Explanation(naming)),

@@ -1,7 +1,7 @@
 //! Finds, in a notice's words, the reply of the server that refused and the command that it refused.
 
 use super::sendmail;
-use crate::model::{refusal_codes, text};
+use crate::model::{paragraphs, refusal_codes, text};
 use crate::parse::cues::{Cue, Section};
 
 /// How far the SMTP conversation had come.
@@ -30,9 +30,8 @@ pub fn stage(text: &str) -> Option<Stage> {
 /// The last refusal that `passage` quotes, from its code to the end of its paragraph.
 pub fn quoted(passage: &str) -> Option<&str> {
     sendmail::reply_in_transcript(passage).or_else(|| {
-        let replies =
-            passage.rsplit("\n\n").filter_map(|paragraph| Some(&paragraph[refusal_codes(paragraph).next()?.0..]));
-        replies.map(str::trim).find(|reply| has_words(reply))
+        let replies = paragraphs(passage).filter_map(|text| Some(&text[refusal_codes(text).next()?.0..]));
+        replies.map(str::trim).filter(|reply| has_words(reply)).last()
     })
 }
 

@@ -30,7 +30,9 @@ pub fn reply_in_transcript(passage: &str) -> Option<&str> {
 
 /// What follows the mark of a remote server's line. MDaemon has its own, after a time.
 fn remote_line(line: &str) -> Option<&str> {
-    line.trim_start().strip_prefix("<<<").or_else(|| Some(line.split_once(": <-- ")?.1))
+    line.trim_start()
+        .strip_prefix("<<<")
+        .or_else(|| line.contains(": <-- ").then(|| line.split_once("<-- ").map_or("", |(_, reply)| reply)))
 }
 
 /// Whether a transcript's line is the reporting server's side of the conversation.
