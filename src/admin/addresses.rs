@@ -28,13 +28,14 @@ pub struct Standing {
     pub reason: Option<String>,
     pub next_retry_at: Option<Time>,
     #[serde(flatten)]
-    pub grounds: Grounds,
+    pub details: SuppressionDetails,
 }
 
 /// What a suppression rests on. Empty for an address that has none.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Grounds {
+#[schema(as = Grounds)]
+pub struct SuppressionDetails {
     pub source: Option<Source>,
     pub since: Option<Time>,
     pub until: Option<Time>,
@@ -56,18 +57,29 @@ impl Standing {
                 status: if next.is_some() { Status::Retrying } else { Status::Ok },
                 reason: next.map(|message| message.reason.to_string()),
                 next_retry_at: next.map(|message| message.due_at),
-                grounds: Grounds::default(),
+                details: SuppressionDetails::default(),
             };
         };
         let Suppression { source, reason, since, until, verdict, evidence, note } = suppression;
-        let mut grounds =
-            Grounds { source: Some(source), since: Some(since), until, evidence, note, ..Grounds::default() };
+        let mut details = SuppressionDetails {
+            source: Some(source),
+            since: Some(since),
+            until,
+            evidence,
+            note,
+            ..SuppressionDetails::default()
+        };
         if let Some(verdict) = verdict {
             let (diagnostic, rule) = (Some(verdict.diagnostic), Some(verdict.rule));
-            grounds =
-                Grounds { code: verdict.status, diagnostic, rule, remote_server: verdict.remote_server, ..grounds };
+            details = SuppressionDetails {
+                code: verdict.status,
+                diagnostic,
+                rule,
+                remote_server: verdict.remote_server,
+                ..details
+            };
         }
-        Self { address, status: Status::Suppressed, reason: Some(reason), next_retry_at: None, grounds }
+        Self { address, status: Status::Suppressed, reason: Some(reason), next_retry_at: None, details }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::phrase::{Word, words_naming};
 const MOST_STATEMENTS: usize = 16;
 
 #[derive(Default)]
-pub struct Cause<'a> {
+pub struct TextVerdict<'a> {
     pub rule: Option<(&'a Rule, Option<Link>)>,
     /// What its dead-sounding words are about, if no rule could link them.
     pub unlinked: Option<Unlinked>,
@@ -24,7 +24,7 @@ pub struct Cause<'a> {
 }
 
 /// What the rules need to know of the recipient that a text may be about.
-pub trait Recipient {
+pub trait OwnNames {
     /// Whether an address is the recipient's, or a host name its domain.
     fn is_own(&self, name: &str) -> bool;
     /// The words of its address.
@@ -35,10 +35,10 @@ pub trait Recipient {
 pub fn find<'a>(
     rules: &'a Rules,
     input: &RuleInput,
-    recipient: &impl Recipient,
+    recipient: &impl OwnNames,
     circumstances: impl FnOnce() -> Circumstances,
     may_suppress: bool,
-) -> Cause<'a> {
+) -> TextVerdict<'a> {
     let row = words_naming(input.text, &|name| recipient.is_own(name));
     let mut hits = rules.hits(&row);
     let lists_causes = drop_speculation(&row, &mut hits);
@@ -68,7 +68,7 @@ pub fn find<'a>(
         _ if rule.needs != Needs::Nothing || rule.about.is_some_and(|about| unlinked != Some(about)) => None,
         _ => rule.holds(input).then(|| (rule, rule.reason.class().suppresses().then_some(Link::Rule))),
     });
-    Cause { rule, unlinked, has_expired }
+    TextVerdict { rule, unlinked, has_expired }
 }
 
 /// The first rule that finds a link. Failing that, what the dead-sounding words are about, if there are any.
@@ -81,7 +81,7 @@ fn dead_address<'a>(
     let mut unlinked = None;
     for &(index, rule) in candidates.iter().filter(|(_, rule)| rule.needs != Needs::Nothing && rule.holds(input)) {
         // Words about something else contradict a status code, and outweigh vaguer words.
-        if unlinked > Some(Unlinked::Unclear) || (unlinked.is_some() && !rule.has_phrases) {
+        if unlinked.is_some_and(Unlinked::is_anothers) || (unlinked.is_some() && !rule.has_phrases) {
             break;
         }
         let statements = hits.iter().filter(|hit| hit.rule == index).map(|hit| hit.found);

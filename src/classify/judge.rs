@@ -7,7 +7,7 @@
 
 use std::cell::{LazyCell, OnceCell};
 
-use super::cause::{self, Cause};
+use super::cause::{self, TextVerdict};
 use super::link::{Circumstances, Unlinked};
 use super::rules::{Rule, RuleInput, Rules};
 use crate::model::{Address, Class, Domain, FoundIn, Link, Reason, Status, Verdict, refusal_codes, text};
@@ -136,7 +136,7 @@ impl<'a> FailedDelivery<'a> {
         let texts = [
             (TextSource::Reply, reply),
             (TextSource::UnfoldedReply, if reply.contains('\n') { reply } else { "" }),
-            (TextSource::Passage, if reply.len() == delivery.diagnostic.len() { "" } else { &delivery.diagnostic }),
+            (TextSource::Passage, if reply == delivery.diagnostic { "" } else { &delivery.diagnostic }),
             (TextSource::Passage, &delivery.passage),
             (TextSource::StatusField, ""),
             (TextSource::Notice, &parsed.shared_text),
@@ -175,10 +175,11 @@ impl<'a> FailedDelivery<'a> {
                 code: self.code.filter(|_| is_reply && quotes_reply),
                 stage: &|| *stage,
             };
-            let Cause { rule, unlinked, has_expired: says_expired } =
+            let TextVerdict { rule, unlinked, has_expired: says_expired } =
                 cause::find(rules, &input, self, circumstances, may_suppress);
             has_expired |= says_expired;
-            is_anothers |= unlinked > Some(Unlinked::Unclear) || (unlinked.is_some() && is_reply && quotes_reply);
+            is_anothers |=
+                unlinked.is_some_and(Unlinked::is_anothers) || (unlinked.is_some() && is_reply && quotes_reply);
             let text = if text.is_empty() { self.nearest_text() } else { text };
             match rule.map(|(rule, link)| Decision { rule, link, text }) {
                 Some(decision) if decision.rule.weak => weak = weak.or(Some(decision)),
@@ -238,12 +239,12 @@ impl<'a> FailedDelivery<'a> {
     }
 }
 
-impl cause::Recipient for FailedDelivery<'_> {
+impl cause::OwnNames for FailedDelivery<'_> {
     fn is_own(&self, name: &str) -> bool {
         // As in `name=example.org`, and `to=ann@example.org`.
         let value = name.split_once('=').map_or(name, |(_, value)| value);
         self.addresses().any(|own| {
-            let is_spelled = |name: &str| text::is_one_of(name, &[own.as_str(), own.domain()]);
+            let is_spelled = |name: &str| text::is_one_of(name, &[own.as_str(), own.domain(), own.local_part()]);
             let is_rewritten = || match value.contains('@') {
                 true => value.parse().is_ok_and(|address| own.is_rewritten_as(&address)),
                 false => !value.is_ascii() && value.parse().is_ok_and(|name: Domain| name.as_str() == own.domain()),

@@ -17,6 +17,9 @@ use crate::phrase::{Found, Word};
 /// More are a remark that may say anything.
 const MOST_STRANGE_WORDS: usize = 2;
 
+/// "No such user" takes at most this many words in a language that the vocabulary lacks.
+const LONGEST_FOREIGN_REPLY: usize = 4;
+
 /// What a rule asks for before it calls an address dead.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -31,7 +34,7 @@ pub enum Needs {
     Status,
 }
 
-/// What dead-sounding words are about, if it is not shown to be the recipient.
+/// What dead-sounding words are about, if it is not shown to be the recipient. A later one says more, and outranks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Unlinked {
@@ -42,6 +45,12 @@ pub enum Unlinked {
     SendingSide,
     AnotherAddress,
     AnotherHost,
+}
+
+impl Unlinked {
+    pub fn is_anothers(self) -> bool {
+        matches!(self, Self::SendingSide | Self::AnotherAddress | Self::AnotherHost)
+    }
 }
 
 /// A statement that is about the recipient.
@@ -57,6 +66,7 @@ pub struct Linked {
 pub struct Footer {
     pub next_clause: usize,
     pub next_sentence: usize,
+    has_two_links: bool,
 }
 
 /// One text of a report.
@@ -77,6 +87,9 @@ pub struct Circumstances {
 impl Text<'_> {
     /// Whose it is that a rule's `phrases` call dead. Without any, only the status code says so.
     pub fn whose(&self, phrases: &[Found], needs: Needs, is_domain: bool) -> Result<Linked, Unlinked> {
+        if is_domain && self.looked_up_another_host() {
+            return Err(Unlinked::AnotherHost);
+        }
         if phrases.is_empty() {
             return self.whose_status(is_domain);
         }
@@ -87,6 +100,15 @@ impl Text<'_> {
         let own_name = if is_domain { Link::Domain } else { Link::Address };
         let counts = |linked: &Linked| other < Unlinked::AnotherAddress || linked.link == own_name;
         each.into_iter().flatten().filter(counts).min_by_key(|linked| linked.footer.is_none()).ok_or(other)
+    }
+
+    /// A relay's name can have any shape, and a mistyped one does not look like a host.
+    fn looked_up_another_host(&self) -> bool {
+        let Wording { row, .. } = self.wording;
+        let is_cue = |index| self.wording.is(index, Usage::BeforeHost) && !self.wording.is(index, Usage::Aside);
+        // A name of one dot is a null MX.
+        let is_null = |index: usize| row[index] == Word::STOP && index + 1 < row.len();
+        (1..row.len()).any(|index| is_cue(index - 1) && !is_cue(index) && !row[index].is_own() && !is_null(index))
     }
 
     /// A code holds beside a tag or a language that the vocabulary lacks, and not beside a remark that it half knows.
@@ -109,21 +131,26 @@ impl Text<'_> {
         let strange: Vec<_> = wording.all().filter(|&index| wording.is_strange(index)).collect();
         let is_named = wording.names(wording.all(), Word::ADDRESS).next().is_some();
         let holds = (is_named || !self.circumstances.is_shared)
-            && strange.len() <= 2 * MOST_STRANGE_WORDS
+            && strange.len() <= LONGEST_FOREIGN_REPLY
             && !strange.into_iter().any(is_half_known);
         holds.then_some(Linked { link: Link::Status, footer: None }).ok_or(Unlinked::Unclear)
     }
 
-    /// Words elsewhere can turn a statement on the sender, or make it temporary. Advice in a footer cannot.
+    /// Words elsewhere can turn a statement on the sender, or make it temporary. In a footer only the plainest do.
     fn contradiction(&self, heard: Range<usize>, footer: Option<Footer>) -> Result<(), Unlinked> {
         let wording = &self.wording;
-        let is_advice =
-            |index| footer.is_some_and(|footer| index >= footer.next_clause) && wording.is(index, Usage::Advice);
-        let has = |usage| {
-            heard.clone().any(|index| wording.is(index, usage) && !wording.is(index, Usage::Aside) && !is_advice(index))
+        let counts = |index: usize, usage| match footer {
+            _ if !wording.is(index, usage) || wording.is(index, Usage::Aside) => false,
+            Some(footer) if index >= footer.next_clause => {
+                let is_stray =
+                    wording.row[index].is_in_tag() || (index >= footer.next_sentence && usage != Usage::Sender);
+                !(wording.is(index, Usage::Advice) || (is_stray && footer.has_two_links))
+            }
+            _ => true,
         };
+        let has = |usage| heard.clone().any(|index| counts(index, usage));
         match () {
-            () if has(Usage::SendingSide) => Err(Unlinked::SendingSide),
+            () if has(Usage::Sender) || has(Usage::SendingSide) => Err(Unlinked::SendingSide),
             () if has(Usage::Passing) => Err(Unlinked::Unclear),
             () => Ok(()),
         }
@@ -154,25 +181,23 @@ impl<'a> Statement<'a> {
 
     fn whose(&self, needs: Needs, is_domain: bool) -> Result<Linked, Unlinked> {
         let Self { text, wording, clause, sentence, .. } = self;
-        let Circumstances { is_notice, is_shared, .. } = text.circumstances;
         let own_name = self.own_name(is_domain)?;
-        let is_plain = self.has_plain_subject() && self.are_plain(self.phrase.end..clause.end);
-        let has_noun =
-            self.phrase.clone().any(|index| wording.is(index, Usage::Noun) || wording.row[index].is_character());
-        if !has_noun && !self.are_plain(clause.clone()) {
+        if !self.has_noun() && !self.are_plain(clause.clone()) {
             return Err(Unlinked::SomethingElse);
         }
-
-        let is_unremarked = self.strange_words(self.phrase.end..self.line_end()) <= MOST_STRANGE_WORDS;
-        let by_name = own_name.filter(|&name| is_plain && is_unremarked && self.is_led_to_from(name));
-        let by_status = is_unremarked && self.has_own_status(is_plain, is_domain, needs);
+        if !is_domain && self.ends_in_strange_name() {
+            return Err(Unlinked::AnotherAddress);
+        }
+        let by_name = own_name.filter(|&name| self.is_plain() && self.is_led_to_from(name));
+        let by_status = self.has_own_status(is_domain, needs);
         let says_recipient = clause.clone().any(|index| wording.is(index, Usage::Recipient));
-        let is_stock = (needs == Needs::PlainWords || says_recipient)
-            && is_plain
-            && is_unremarked
-            && self.are_familiar(self.lead_in());
-        let is_clear = is_stock && (by_status || by_name.is_some() || says_recipient);
-        let footer = is_clear.then_some(Footer { next_clause: clause.end, next_sentence: self.line_end() });
+        let is_stock =
+            (needs == Needs::PlainWords || says_recipient) && self.is_plain() && self.are_familiar(self.lead_in());
+
+        let has_two_links = is_stock && (by_status || by_name.is_some());
+        let footer = Footer { next_clause: clause.end, next_sentence: self.line_end(), has_two_links };
+        let footer = (has_two_links || (is_stock && says_recipient)).then_some(footer);
+        let Circumstances { is_notice, is_shared, .. } = text.circumstances;
         text.contradiction(if is_notice { sentence.clone() } else { wording.all() }, footer)?;
 
         let link = match by_name {
@@ -181,16 +206,34 @@ impl<'a> Statement<'a> {
             Some(_) => Some(Link::Address),
             None if is_shared && own_name.is_none() => None,
             None if by_status => Some(Link::Status),
-            None if is_clear || (is_stock && self.strange_words(wording.all()) <= MOST_STRANGE_WORDS) => {
-                Some(Link::StockSentence)
-            }
+            None if is_stock && (says_recipient || self.is_unremarked(wording.all())) => Some(Link::StockSentence),
             // A notice is prose, and speaks of no account but the recipient's.
-            None if is_notice && self.strange_words(clause.start..self.phrase.end) <= MOST_STRANGE_WORDS => {
+            None if is_notice && self.is_unremarked(clause.start..self.phrase.end) && self.has_plain_sequel() => {
                 Some(Link::Notice)
             }
             None => None,
         };
         link.map(|link| Linked { link, footer }).ok_or(Unlinked::Unclear)
+    }
+
+    fn has_noun(&self) -> bool {
+        self.phrase.clone().any(|index| self.wording.is(index, Usage::Noun) || self.wording.row[index].is_character())
+    }
+
+    /// As in "unknown user: vmail", and "mailbox does not exist: Archive".
+    fn ends_in_strange_name(&self) -> bool {
+        let (wording, next) = (self.wording, self.clause.end);
+        let mut name = wording.clause(next..next + 1);
+        wording.row.get(next).is_some_and(|word| word.is_after_colon())
+            && name.len() <= MOST_STRANGE_WORDS
+            && name.all(|index| wording.is_strange(index))
+    }
+
+    /// Whether its whole clause is plain, and no remark follows.
+    fn is_plain(&self) -> bool {
+        self.has_plain_subject()
+            && self.are_plain(self.phrase.end..self.clause.end)
+            && self.is_unremarked(self.phrase.end..self.line_end())
     }
 
     /// Where the text names the recipient, if the nearest name is not somebody else's.
@@ -214,14 +257,21 @@ impl<'a> Statement<'a> {
     /// The words next to the noun say which thing is meant. Those after a preposition only add where it was looked for.
     fn has_plain_subject(&self) -> bool {
         let Self { wording, phrase, clause, .. } = self;
-        let has_preposition = |mut words: Range<usize>| words.any(|index| wording.is(index, Usage::Preposition));
         // As in "the message to this user has expired".
-        let is_object = wording.is(phrase.start, Usage::Noun) && has_preposition(clause.start..phrase.start);
-        let next = phrase.end..clause.end.min(phrase.end + 1);
+        let is_object = wording.is(phrase.start, Usage::Noun) && self.has_preposition(clause.start..phrase.start);
         !is_object
             && self.are_familiar(clause.start..phrase.start)
             && self.are_plain(phrase.clone())
-            && (self.are_plain(next.clone()) || has_preposition(next))
+            && self.has_plain_sequel()
+    }
+
+    fn has_plain_sequel(&self) -> bool {
+        let next = self.phrase.end..self.clause.end.min(self.phrase.end + 1);
+        self.are_plain(next.clone()) || self.has_preposition(next)
+    }
+
+    fn has_preposition(&self, mut words: Range<usize>) -> bool {
+        words.any(|index| self.wording.is(index, Usage::Preposition))
     }
 
     /// Whether nothing that stands between the statement and the recipient's name can change the subject.
@@ -230,15 +280,16 @@ impl<'a> Statement<'a> {
         self.are_familiar(other.start.min(self.clause.start)..other.end.max(self.clause.end))
     }
 
-    fn has_own_status(&self, is_plain: bool, is_domain: bool, needs: Needs) -> bool {
+    fn has_own_status(&self, is_domain: bool, needs: Needs) -> bool {
         self.text.circumstances.status.is_some_and(|status| match (status.subject, status.detail) {
             // A disabled mailbox, and a domain that cannot be routed to. Other faults have these codes too.
-            (2, 1) => is_plain && !is_domain && needs != Needs::Status,
-            (4, 4) => is_plain && is_domain,
+            (2, 1) => self.is_plain() && !is_domain && needs != Needs::Status,
+            (4, 4) => self.is_plain() && is_domain,
             _ => {
                 status.is_about_recipient()
                     && self.has_plain_subject()
-                    && self.strange_words(self.lead_in()) < MOST_STRANGE_WORDS
+                    && self.strange_words(self.lead_in()) <= 1
+                    && self.is_unremarked(self.phrase.end..self.line_end())
             }
         })
     }
@@ -262,6 +313,10 @@ impl<'a> Statement<'a> {
 
     fn are_familiar(&self, mut words: Range<usize>) -> bool {
         words.all(|index| self.found.spells(index) || self.wording.is_familiar(index))
+    }
+
+    fn is_unremarked(&self, words: Range<usize>) -> bool {
+        self.strange_words(words) <= MOST_STRANGE_WORDS
     }
 
     fn strange_words(&self, words: Range<usize>) -> usize {

@@ -17,6 +17,8 @@ pub enum Usage {
     Preamble,
     Conjunction,
     Preposition,
+    BeforeHost,
+    Sender,
     SendingSide,
     Passing,
     Advice,

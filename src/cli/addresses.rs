@@ -145,11 +145,11 @@ impl Tabular for Standing {
     const COLUMNS: &[&str] = &["ADDRESS", "STATUS", "REASON", "WHEN", "DETAIL"];
 
     fn cells(&self) -> Vec<String> {
-        let grounds = &self.grounds;
-        let when = [("next retry", self.next_retry_at), ("until", grounds.until), ("since", grounds.since)]
+        let details = &self.details;
+        let when = [("next retry", self.next_retry_at), ("until", details.until), ("since", details.since)]
             .into_iter()
             .find_map(|(label, time)| Some(format!("{label} {}", time?)));
-        let detail = grounds.diagnostic.as_deref().or(grounds.note.as_deref()).map(shortened);
+        let detail = details.diagnostic.as_deref().or(details.note.as_deref()).map(shortened);
         let reason = self.reason.as_deref().map(shortened);
         vec![self.address.to_string(), self.status.to_string(), cell(reason), cell(when), cell(detail)]
     }

@@ -29,15 +29,15 @@ struct PlainFields;
 
 impl FormatFields<'_> for PlainFields {
     fn format_fields<R: RecordFields>(&self, mut writer: Writer<'_>, fields: R) -> fmt::Result {
-        let mut line = Line(String::with_capacity(200));
+        let mut line = LogLine(String::with_capacity(200));
         fields.record(&mut line);
         writer.write_str(line.0.trim_start())
     }
 }
 
-struct Line(String);
+struct LogLine(String);
 
-impl Visit for Line {
+impl Visit for LogLine {
     fn record_str(&mut self, field: &Field, value: &str) {
         let needs_quotes = value.is_empty() || !value.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'"');
         match field.name() {

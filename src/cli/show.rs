@@ -42,13 +42,13 @@ pub fn run(Args { address, raw, limit }: Args, context: &mut Context) -> anyhow:
 }
 
 fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
-    let Standing { address, status, reason, next_retry_at, grounds } = &story.standing;
+    let Standing { address, status, reason, next_retry_at, details } = &story.standing;
     let headline = match status {
         Status::Suppressed => format!("{address} is suppressed: do not mail it."),
         Status::Retrying => format!("{address} may be mailed. A message to it is waiting for a retry."),
         Status::Ok => format!("{address} may be mailed."),
     };
-    let cause = grounds.source.map(|source| match source {
+    let cause = details.source.map(|source| match source {
         Source::Bounce => "a hard bounce",
         Source::SoftHistory => "failures of several messages over weeks",
         Source::Complaint => "the recipient complained",
@@ -59,14 +59,14 @@ fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
     let facts = [
         ("Reason", cell(reason.as_ref())),
         ("Cause", cell(cause)),
-        ("Since", cell(grounds.since)),
-        ("Until", cell(grounds.until)),
+        ("Since", cell(details.since)),
+        ("Until", cell(details.until)),
         ("Next retry", cell(*next_retry_at)),
-        ("Server", cell(grounds.remote_server.as_ref())),
-        ("It said", cell(grounds.diagnostic.as_ref())),
-        ("Rule", cell(grounds.rule.as_ref())),
-        ("Evidence", cell(grounds.evidence.map(in_words))),
-        ("Note", cell(grounds.note.as_ref())),
+        ("Server", cell(details.remote_server.as_ref())),
+        ("It said", cell(details.diagnostic.as_ref())),
+        ("Rule", cell(details.rule.as_ref())),
+        ("Evidence", cell(details.evidence.map(in_words))),
+        ("Note", cell(details.note.as_ref())),
         ("Released", cell(story.released_at)),
         ("Allow list", cell(story.on_allow_list.then_some("never suppressed automatically"))),
         ("Forwarding", cell(failed_forward(story))),

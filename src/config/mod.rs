@@ -30,7 +30,7 @@ pub use self::retry::{Backoff, Retry};
 pub use self::smtp::Smtp;
 pub use self::trust::{Trust, Unverified};
 pub use self::webhook::{CAMPAIGN_HEADER, Format, Webhook};
-use crate::model::{Address, DAY, Domain, Malformed};
+use crate::model::{Address, DAY, Domain, Malformed, Reason};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -47,7 +47,7 @@ pub struct Config {
     pub http: Http,
     pub trust: Trust,
     pub dkim: Dkim,
-    pub suppression: Suppression,
+    pub suppression: SuppressionSettings,
     pub retry: Retry,
     #[serde(rename = "webhook")]
     pub webhooks: Vec<Webhook>,
@@ -60,12 +60,23 @@ impl Config {
     /// The error names the key and its line. It does not quote the line, which may hold a secret.
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         let at_its_line = |error: toml::de::Error| fault_at(text, error.span().unwrap_or_default(), error);
+        let in_table = |table: &str, error: toml::de::Error, span| {
+            fault_at(
+                text,
+                error.span().unwrap_or(span),
+                format_args!("{} (in [{table}])", error.to_string().trim_end()),
+            )
+        };
         let mut file = DeTable::parse(text).map_err(|mut error| {
             error.set_input(None);
             at_its_line(error)
         })?;
         // These two are read by themselves, or an error in one would not name its own line.
-        let reasons = file.get_mut().get_mut("retry").map(take_inner_tables).unwrap_or_default();
+        let reasons = match file.get_mut().get_mut("retry").map(|value| (value.span(), value.get_mut())) {
+            Some((_, DeValue::Table(table))) => take_reason_tables(table),
+            Some((span, _)) => return Err(fault_at(text, span, "`retry` must be a table")),
+            None => DeTable::new(),
+        };
         let webhooks = match file.get_mut().remove("webhook").map(|value| (value.span(), value.into_inner())) {
             Some((_, DeValue::Array(tables))) => tables.into_iter().collect(),
             Some((span, _)) => return Err(fault_at(text, span, "expected [[webhook]] tables, with two brackets")),
@@ -73,11 +84,11 @@ impl Config {
         };
         let mut config = Self::deserialize(Deserializer::from(file)).map_err(at_its_line)?;
         let reasons = Deserializer::from(Spanned::new(0..0, reasons));
-        config.retry.by_reason = Deserialize::deserialize(reasons).map_err(at_its_line)?;
+        config.retry.by_reason = Deserialize::deserialize(reasons).map_err(|error| in_table("retry", error, 0..0))?;
         for table in webhooks {
             let span = table.span();
             let webhook = Webhook::deserialize(ValueDeserializer::from(table));
-            let webhook = webhook.map_err(|error| fault_at(text, error.span().unwrap_or(span.clone()), error))?;
+            let webhook = webhook.map_err(|error| in_table("[webhook]", error, span.clone()))?;
             // The two would share one position.
             if config.webhooks.iter().any(|earlier| earlier.name == webhook.name) {
                 return Err(fault_at(text, span, "an earlier webhook has the same `url` and `format`"));
@@ -102,11 +113,11 @@ impl Config {
     }
 }
 
-fn take_inner_tables<'a>(table: &mut Spanned<DeValue<'a>>) -> DeTable<'a> {
-    let DeValue::Table(table) = table.get_mut() else { return DeTable::new() };
-    let inner;
-    (inner, *table) = std::mem::take(table).into_iter().partition(|(_, value)| value.get_ref().is_table());
-    inner
+/// Takes `[retry.REASON]` out of `[retry]`.
+fn take_reason_tables<'a>(retry: &mut DeTable<'a>) -> DeTable<'a> {
+    let reasons;
+    (reasons, *retry) = std::mem::take(retry).into_iter().partition(|(key, _)| key.get_ref().parse::<Reason>().is_ok());
+    reasons
 }
 
 /// An error in the configuration `text`. It leaves out any URL, since one with a secret may be under the wrong key.
@@ -134,7 +145,7 @@ impl TryFrom<String> for Allowed {
 /// What suppresses an address.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Suppression {
+pub struct SuppressionSettings {
     /// The failure of a mailbox counts against an address that forwards to it.
     pub on_forward: bool,
 }

@@ -67,7 +67,7 @@ impl Default for Retry {
 
 /// The values that `[retry.REASON]` sets.
 #[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct ReasonTable {
     base: Option<Serde<Duration>>,
     factor: Option<Within<1, 1000>>,

@@ -25,7 +25,7 @@ pub enum Format {
 }
 
 #[derive(Clone, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "WrittenWebhook")]
 pub struct Webhook {
     /// The format, the host and a digest of the URL. Safe to store and to show.
     pub name: String,
@@ -65,7 +65,7 @@ const LISTMONK_EVENTS: [EventType; 3] = [EventType::Hard, EventType::Soft, Event
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct WrittenWebhook {
     url: String,
     secret: Option<String>,
     #[serde(default)]
@@ -76,10 +76,12 @@ struct Written {
     max_refusals: Option<NonZeroU32>,
 }
 
-impl TryFrom<Written> for Webhook {
+impl TryFrom<WrittenWebhook> for Webhook {
     type Error = &'static str;
 
-    fn try_from(Written { url, secret, format, events, timeout, max_refusals }: Written) -> Result<Self, Self::Error> {
+    fn try_from(
+        WrittenWebhook { url, secret, format, events, timeout, max_refusals }: WrittenWebhook,
+    ) -> Result<Self, Self::Error> {
         const NOT_A_URL: &str = "the webhook's `url` is not an http:// or https:// URL";
         let mut url = Url::parse(&url).ok().filter(|url| ["http", "https"].contains(&url.scheme())).ok_or(NOT_A_URL)?;
         let mut credentials = take_credentials(&mut url);

@@ -69,7 +69,7 @@ struct Fresh {
     is_believed: bool,
     /// The entry of a copy that was held.
     held_copy: Option<u64>,
-    /// That of its address, if only a signature vouches for it.
+    /// The address's daily allowance. Only a report from outside, which a signature vouches for, draws on it.
     allowance: Option<Allowance>,
 }
 

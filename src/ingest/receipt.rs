@@ -72,7 +72,7 @@ impl Outcome {
             Effect::Held => Self::Held,
             Effect::Discarded => Self::Discarded,
             Effect::RetryScheduled { .. } => Self::RetryScheduled,
-            // A receipt calls this `recorded`, as it does every success notice.
+            // Only `reclassify` says this. A new success notice that cancels a retry is `recorded`, like any other.
             Effect::RetriesCancelled { .. } if effects.first() != Some(&Effect::Reported) => Self::RetryCancelled,
             Effect::DeadLetter { .. } => Self::DeadLetter,
             Effect::Spared(_) => Self::Spared,

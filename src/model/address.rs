@@ -65,11 +65,19 @@ impl Address {
     /// RFC 6590 replaces the local part with a hash. Providers also use a word, or a row of one character.
     pub(crate) fn is_redacted(&self) -> bool {
         let local_part = self.local_part();
-        let marks = ["redacted", "undisclosed", "anonymized", "anonymised", "munged", "***", "xxxx", "____"];
-        marks.iter().any(|mark| self.0.contains(mark))
-            || ["xxx", "removed", "hidden", "masked"].contains(&local_part)
-            || (local_part.len() >= 32 && local_part.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        let words =
+            ["anonymous", "anonymized", "anonymised", "munged", "obfuscated", "removed", "deleted", "hidden", "masked"];
+        ["redacted", "undisclosed", "*", "...", "xxxxx", "____"].iter().any(|mark| local_part.contains(mark))
+            || words.contains(&local_part)
+            || local_part.bytes().all(|byte| byte == b'x')
+            || (local_part.len() >= 16 && local_part.bytes().all(|byte| byte.is_ascii_hexdigit()))
             || local_part.ends_with('=')
+    }
+
+    /// Whether its domain ends as a real one does, or as one in an example or a test.
+    pub(crate) fn has_known_suffix(&self) -> bool {
+        psl2::lookup(self.domain()).is_some_and(|domain| domain.is_known())
+            || [".example", ".test", ".invalid"].iter().any(|reserved| self.0.ends_with(reserved))
     }
 
     fn canonical(text: &str) -> Result<Self, Malformed> {

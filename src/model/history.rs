@@ -69,14 +69,14 @@ pub enum Source {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SoftFailure {
     pub at: Time,
-    pub message: Digest,
+    pub message: TextHash,
 }
 
 /// Stands for a Message-ID or a subject, which keeps a history small whatever their length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digest(pub u64);
+pub struct TextHash(pub u64);
 
-impl Digest {
+impl TextHash {
     pub fn of(text: &str) -> Self {
         let mut digest = [0; 8];
         blake3::Hasher::new().update(text.as_bytes()).finalize_xof().fill(&mut digest);
@@ -88,10 +88,10 @@ impl Digest {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tracked {
     /// Its Message-ID when it first failed.
-    pub first_id: Digest,
+    pub first_id: TextHash,
     /// Its Message-ID when it last failed.
-    pub id: Digest,
-    pub subject: Digest,
+    pub id: TextHash,
+    pub subject: TextHash,
     /// The attempt that comes next.
     pub attempt: u32,
     /// Failures in a row that each followed a retry, even if nothing else links their messages.

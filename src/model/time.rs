@@ -123,7 +123,7 @@ impl<'de> Deserialize<'de> for Time {
         // Inside a flattened struct serde calls every format readable, so a number can come there too.
         #[derive(Deserialize)]
         #[serde(untagged, expecting = "expected an RFC 3339 time")]
-        enum Written {
+        enum WrittenTime {
             Millis(u64),
             Text(String),
         }
@@ -131,9 +131,9 @@ impl<'de> Deserialize<'de> for Time {
         if !deserializer.is_human_readable() {
             return u64::deserialize(deserializer).map(Self::from_millis);
         }
-        match Written::deserialize(deserializer)? {
-            Written::Millis(millis) => Ok(Self::from_millis(millis)),
-            Written::Text(text) => text.parse().map_err(de::Error::custom),
+        match WrittenTime::deserialize(deserializer)? {
+            WrittenTime::Millis(millis) => Ok(Self::from_millis(millis)),
+            WrittenTime::Text(text) => text.parse().map_err(de::Error::custom),
         }
     }
 }

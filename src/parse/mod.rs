@@ -246,11 +246,13 @@ impl<'a> Message<'a> {
         let last_line = self.notice.trim_end().lines().next_back().unwrap_or_default().trim_start();
         let is_multipart = self.headers.content_type().is_some_and(|found| found.ctype() == "multipart");
         let is_unclosed = is_multipart
-            && !text::lines(body).any(|line| line.starts_with(b"--") && line.trim_ascii_end().ends_with(b"--"));
+            && !text::lines(body)
+                .any(|line| line.trim_ascii_end().strip_prefix(b"--").is_some_and(|rest| rest.ends_with(b"--")));
         let stops_in_address = !body.ends_with(b"\n")
             && last_line.rsplit(' ').next().is_some_and(|word| word.contains('@') && !word.contains(['>', ')']));
         if is_unclosed
             || stops_in_address
+            || last_line.rfind('(') > last_line.rfind(')')
             || last_line.ends_with(':')
             || sendmail::is_command(last_line)
             || reply::goes_on(last_line)

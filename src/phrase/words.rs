@@ -6,7 +6,7 @@
 
 use crate::model::reply_code;
 
-/// The first 16 bytes of a folded word. The top bits of the last four are free, and say where it stands.
+/// The first 16 bytes of a folded word. The top bits of the last five are free, and say where it stands.
 #[derive(Debug, Clone, Copy)]
 pub struct Word(pub(super) u128);
 
@@ -14,8 +14,9 @@ const OPENS_CLAUSE: u128 = 1 << 127;
 const OPENS_LINE: u128 = 1 << 119;
 const IS_OWN: u128 = 1 << 111;
 const IN_TAG: u128 = 1 << 103;
+const AFTER_COLON: u128 = 1 << 95;
 /// The bits of a word that spell it.
-pub(super) const LETTERS: u128 = !(OPENS_CLAUSE | OPENS_LINE | IS_OWN | IN_TAG);
+pub(super) const LETTERS: u128 = !(OPENS_CLAUSE | OPENS_LINE | IS_OWN | IN_TAG | AFTER_COLON);
 
 impl PartialEq for Word {
     fn eq(&self, other: &Self) -> bool {
@@ -64,6 +65,10 @@ impl Word {
     /// Whether it has a capital and begins a line, or follows the code that began one before the reply was unfolded.
     pub fn opens_line(self) -> bool {
         self.0 & OPENS_LINE != 0
+    }
+
+    pub fn is_after_colon(self) -> bool {
+        self.0 & AFTER_COLON != 0
     }
 
     /// Whether it is a piece of a tag for programs, such as `LIB_520` or `id=7f`.
@@ -178,11 +183,19 @@ impl Sentences<'_> {
                 match mark {
                     [] => {}
                     b"." => self.stop(),
+                    b":" => self.marks |= OPENS_CLAUSE | AFTER_COLON,
                     _ => self.end_clause(),
                 }
             }
             (0, b">>>") => self.push(Word::SENT),
             (0, b"/") => self.end_clause(),
+            // A local name, as in `<ann>: user unknown`.
+            (0, [b'<', first, name @ .., b'>', b':'])
+                if first.is_ascii_alphabetic() && !name.contains(&b'@') && !name.contains(&b'.') =>
+            {
+                self.push_name(Word::ADDRESS, &text[1..length - 2]);
+                self.end_clause();
+            }
             _ => self.push_mixed(&text[..length]),
         }
         length
@@ -199,7 +212,8 @@ impl Sentences<'_> {
             start = index + c.len_utf8();
             match c {
                 '!' | '?' | '。' | '！' => self.stop(),
-                ',' | ':' | ';' | '(' | ')' | '[' | ']' | '{' | '}' | '|' | '–' | '—' | '、' | '，' | '：' => {
+                ',' | ':' | ';' | '(' | ')' | '[' | ']' | '{' | '}' | '|' | '#' | '–' | '—' | '、' | '，' | '：' =>
+                {
                     self.end_clause();
                 }
                 // Gateways quote a reply's line ends as `\n`.

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::{Case, backoff};
-use crate::model::{DAY, Digest, Effect, Finding, HOUR, History, Phase, Time, Tracked, Why};
+use crate::model::{DAY, Effect, Finding, HOUR, History, Phase, TextHash, Time, Tracked, Why};
 
 /// A resent message can wait five days in a queue before it bounces.
 const RESEND_WINDOW: Duration = DAY.saturating_mul(6);
@@ -16,14 +16,14 @@ const REMEMBERED_FOR: Duration = DAY.saturating_mul(30);
 const MOST_TRACKED: usize = 100;
 
 /// The subject stands in for a Message-ID that the report does not return.
-pub(super) fn message_id(Finding { original, .. }: &Finding) -> Digest {
-    Digest::of(original.message_id.as_deref().or(original.subject.as_deref()).unwrap_or_default())
+pub(super) fn message_id(Finding { original, .. }: &Finding) -> TextHash {
+    TextHash::of(original.message_id.as_deref().or(original.subject.as_deref()).unwrap_or_default())
 }
 
 /// The message of `finding`, as if nothing was known of it.
 fn untracked(finding: &Finding, at: Time) -> Tracked {
     let subject = finding.original.subject.as_deref().unwrap_or_default();
-    let (id, subject, reason) = (message_id(finding), Digest::of(subject), finding.verdict.reason);
+    let (id, subject, reason) = (message_id(finding), TextHash::of(subject), finding.verdict.reason);
     Tracked { first_id: id, id, subject, attempt: 1, run: 0, reason, due_at: at, phase: Phase::Fired }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Case, is_spared_as_forward, predates_release};
 use crate::config::Config;
-use crate::model::{Address, Class, DAY, Digest, Finding, History, Reason, SoftFailure, Suppression, Time, Verdict};
+use crate::model::{Address, Class, DAY, Finding, History, Reason, SoftFailure, Suppression, TextHash, Time, Verdict};
 
 const MESSAGES: usize = 3;
 const SHORTEST_SPAN: Duration = DAY.saturating_mul(14);
@@ -13,7 +13,7 @@ const SUPPRESSED_FOR: Duration = DAY.saturating_mul(30);
 const MOST_REMEMBERED: usize = 32;
 
 /// Remembers the failure. If it completes the pattern, returns the end of the suppression that is due.
-pub fn note_failure(case: Case, history: &mut History, message: impl FnOnce() -> Digest) -> Option<Time> {
+pub fn note_failure(case: Case, history: &mut History, message: impl FnOnce() -> TextHash) -> Option<Time> {
     if !counts_against_address(case.finding, case.address, case.config)
         || predates_release(case.finding.written_at, history, case.now)
         || history.suppression_at(case.now).is_some()

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::engine::Bytes;
 use super::{Error, Result};
-use crate::model::{Address, DayFile, Digest, Domain, Marker, Time};
+use crate::model::{Address, DayFile, Domain, Marker, TextHash, Time};
 
 pub trait Key {
     fn write(&self, bytes: &mut Bytes);
@@ -35,7 +35,7 @@ keys! {
     // Only as the last field of a key, since nothing marks its end.
     String: |text| text.as_bytes(),
     Time: |time| time.millis(),
-    Digest: |Digest(digest)| digest,
+    TextHash: |TextHash(hash)| hash,
     Marker: |Marker(marker)| marker[..],
     Cursor: |Cursor(key)| key[..],
     DayFile: |file| (&file.day.to_be_bytes()[..], u8::from(file.from_strangers)),

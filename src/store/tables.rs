@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::Table;
 use crate::config::Format;
-use crate::model::{Address, DayFile, Digest, Domain, Entry, Finding, History, Marker, Sheet, Time, Tracked};
+use crate::model::{Address, DayFile, Domain, Entry, Finding, History, Marker, Sheet, TextHash, Time, Tracked};
 use crate::policy::alerts::AlertState;
 use crate::policy::clock::ClockRecord;
 use crate::trust::SigningKey;
@@ -59,7 +59,7 @@ pub struct Totals {
     pub stranger_bytes: u64,
 }
 
-pub type ScheduleKey = (Time, (Digest, Address));
+pub type ScheduleKey = (Time, (TextHash, Address));
 
 pub fn schedule_key(address: &Address, message: &Tracked) -> ScheduleKey {
     (message.due_at, (message.first_id, address.clone()))
@@ -69,7 +69,7 @@ pub fn schedule_key(address: &Address, message: &Tracked) -> ScheduleKey {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Scheduled {
     pub address: Address,
-    pub message: Digest,
+    pub message: TextHash,
     pub attempt: u32,
     pub due_at: Time,
     pub finding: Finding,

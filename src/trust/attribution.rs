@@ -52,7 +52,8 @@ fn named_without_proof(path: &ReturnPath, report: &Report) -> Option<Address> {
     let named = path.names.as_ref().filter(|named| report.kind != Kind::Feedback || !named.is_redacted())?;
     let is_id = |prefix: &str| prefix.is_empty() || !path.is_signed() && prefix.ends_with(['-', '+', '=', '.', '_']);
     let meant = mentioned(report).filter(|address| named.as_str().strip_suffix(address.as_str()).is_some_and(is_id));
-    let as_written = Some(named).filter(|_| path.is_signed() || !verp::may_begin_with_id(named));
+    let as_written =
+        Some(named).filter(|_| path.is_signed() || (named.has_known_suffix() && !verp::may_begin_with_id(named)));
     meant.max_by_key(|address| address.as_str().len()).or(as_written).cloned()
 }
 

@@ -10,7 +10,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Digest, Time};
+use crate::model::{TextHash, Time};
 
 /// A day's ration is this part of what is left.
 const PARTS_OF_WHAT_IS_LEFT: u64 = 16;
@@ -46,7 +46,7 @@ impl Ration {
         let by_all: u64 = self.taken.values().sum();
         let ration = (left + by_all) / PARTS_OF_WHAT_IS_LEFT;
         let share = ration / PARTS_OF_A_DAY;
-        let by_sender = self.taken.entry(Digest::of(&stranger_at(sender).to_string()).0 as u8).or_default();
+        let by_sender = self.taken.entry(TextHash::of(&stranger_at(sender).to_string()).0 as u8).or_default();
         let fits = by_all < ration && *by_sender < share && cost <= share.max(ORDINARY_MESSAGE).min(left);
         *by_sender += if fits { cost } else { 0 };
         fits

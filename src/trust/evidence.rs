@@ -8,7 +8,8 @@ use super::return_path::SigningKey;
 use crate::config::{Trust, Unverified};
 use crate::model::{Doubt, Entry, Envelope, Evidence, NetworkFault, Outside, Recipient, Report, Time};
 
-/// All that vouches for one report, but DKIM, which can cost a DNS query and comes later.
+/// The evidence of a report's return paths and of its way through the network. DKIM is checked later, if at all, because
+/// it can cost a DNS query.
 pub struct Weighing {
     paths: SignedPaths,
     /// Absent if an operator vouches for it.
@@ -45,6 +46,11 @@ impl Weighing {
 /// Whether a report with this evidence is applied. Otherwise it is held.
 pub fn is_believed(evidence: Evidence, trust: &Trust) -> bool {
     evidence != Evidence::Unverified || trust.unverified == Unverified::Apply
+}
+
+/// Whether a new reading of `entry` is applied. A setting that has changed since does not let a held report through.
+pub fn is_believed_again(entry: &Entry, evidence: Evidence, trust: &Trust) -> bool {
+    (entry.is_applied() || evidence != Evidence::Unverified) && is_believed(evidence, trust)
 }
 
 /// The evidence for a recipient who is found only when the message of `entry` is read again.

@@ -1,4 +1,5 @@
-//! Whose report this is, and what vouches for it. Functions of the report, its envelope, the settings and the time.
+//! Decides whose report this is, and what vouches for it. It needs only the report, its envelope, the settings and
+//! the time.
 //!
 //! Trust needs proof: what cannot be read counts as coming from outside.
 
@@ -13,5 +14,5 @@ mod return_path;
 mod verp;
 
 pub use self::attribution::attribute;
-pub use self::evidence::{Weighing, evidence_on_arrival, is_believed};
+pub use self::evidence::{Weighing, evidence_on_arrival, is_believed, is_believed_again};
 pub use self::return_path::SigningKey;

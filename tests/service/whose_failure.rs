@@ -96,8 +96,22 @@ fn the_same_mailbox_under_another_name_counts() {
         ("ann@example.net", "spared"),
         ("bob@example.org", "spared"),
         ("bob@localhost", "spared"),
+        ("bob", "spared"),
     ] {
         assert_eq!(Site::new().receive(forwarded(target, HARD)), outcome, "{target}");
+    }
+}
+
+#[test]
+fn a_target_counts_wherever_the_report_names_it() {
+    let actual =
+        Dsn::new(ANN, HARD).to_string().replace("Action:", "X-Actual-Recipient: rfc822; bob@example.net\r\nAction:");
+    let notice =
+        |entry| format!("From: MAILER-DAEMON@example.org\nSubject: Undelivered mail\n\n{entry}: 550 No such user\n");
+    let both = "Content-Type: multipart/report; boundary=b\n\n--b\n\nbob@example.net\n  (expanded from: <ann@example.org>)\n\n\
+                --b\nContent-Type: message/delivery-status\n\nFinal-Recipient: rfc822; ann@example.org\nStatus: 5.1.1\n\n--b--\n";
+    for report in [actual, notice("<bob> (expanded from <ann@example.org>)"), both.into()] {
+        assert_eq!(Site::new().receive(&report), "spared", "{report}");
     }
 }
 
@@ -136,6 +150,8 @@ fn another_programs_return_path_names_its_recipient_or_nobody() {
         ("b+4711-ann=example.org", ANN, vec![ANN]),
         ("b+4711-ann=example.org", "bob@example.net", vec!["bob@example.net"]),
         ("b+4711-ann=example.org", "|pipe", vec![]),
+        ("b+ann=example.org-123", ANN, vec![ANN]),
+        ("b+user=ann.lee", ANN, vec![ANN]),
     ] {
         let site = Site::new();
         site.receive(sent_to(path, Dsn::new(failed, HARD)));
@@ -147,9 +163,14 @@ fn another_programs_return_path_names_its_recipient_or_nobody() {
 fn a_redacted_return_path_is_nobodys() {
     let complaint = "Content-Type: multipart/report; boundary=b\n\n--b\nContent-Type: message/feedback-report\n\n\
                      Feedback-Type: abuse\nOriginal-Mail-From: <b+NAME=example.org@example.com>\n\n--b--\n";
-    for (name, expected) in
-        [("ann", vec![ANN]), ("redacted", vec![]), ("axxxxx", vec![]), ("5d41402abc4b2a76b9719d911017c592", vec![])]
-    {
+    for (name, expected) in [
+        ("ann", vec![ANN]),
+        ("alexxxx", vec!["alexxxx@example.org"]),
+        ("a*n", vec![]),
+        ("redacted", vec![]),
+        ("axxxxx", vec![]),
+        ("5d41402abc4b2a76b9719d911017c592", vec![]),
+    ] {
         let site = Site::new();
         site.receive(complaint.replace("NAME", name));
         assert_eq!(site.suppressed(), expected, "{name}");

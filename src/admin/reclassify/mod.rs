@@ -16,7 +16,7 @@ use super::{Operation, Page, Paging, Result, entry_by};
 use crate::app::App;
 use crate::config::Config;
 use crate::ingest::{self, Outcome};
-use crate::model::{Address, Class, Effect, Entry, Evidence, Finding, Mail, Operator, Time, Verdict};
+use crate::model::{Address, Class, Effect, Entry, Finding, Mail, Operator, Time, Verdict};
 use crate::policy::{Case, correction};
 use crate::store::{self, HELD, HISTORIES, LOG, MARKERS, Read, Transaction};
 use crate::trust;
@@ -132,9 +132,7 @@ impl Correction {
         let entry = Entry { at: source.at, finding, mail: Some(mail), effects, ..start.clone() };
         let entry = match &new {
             Some(Finding { evidence, .. }) => {
-                // A setting that has changed since does not let a held report through.
-                let may_apply = source.is_applied() || *evidence != Evidence::Unverified;
-                let is_believed = may_apply && trust::is_believed(*evidence, &config.trust);
+                let is_believed = trust::is_believed_again(&source, *evidence, &config.trust);
                 ingest::hold_or_apply(transaction, config, &address, entry, is_believed, correction::apply)?
             }
             None => transaction.decide(&address, entry, |_, entry| entry.effects.clone())?,

@@ -81,9 +81,9 @@ impl Columns {
         let is_empty = |&column: &usize| layout.values(column).is_empty() && reason.is_some();
         let code = for_codes().find(has_codes).or_else(|| for_codes().find(is_empty)).or_else(|| unnamed(is_code));
         // In an export, the status alone speaks: a rule may well be called `mailbox-full`.
-        let is_grounds = |name: &str| layout.is_export() && name != "status" && export::COLUMNS.contains(&name);
+        let is_detail = |name: &str| layout.is_export() && name != "status" && export::COLUMNS.contains(&name);
         let unexplained = others()
-            .filter(|&column| ![code, reason].contains(&Some(column)) && !is_grounds(&bare_name(layout.name(column))));
+            .filter(|&column| ![code, reason].contains(&Some(column)) && !is_detail(&bare_name(layout.name(column))));
         Self {
             status_columns: unexplained.filter_map(|column| Some((column, status_column(layout, column)?))).collect(),
             date: first_of(DATES).or_else(|| unnamed(|cell| cell.contains('-') && dates::read(cell, None).is_ok())),

@@ -5,7 +5,7 @@
 
 use chrono::SecondsFormat;
 
-use crate::admin::{Grounds, Standing};
+use crate::admin::{Standing, SuppressionDetails};
 use crate::model::{Time, is_visible};
 
 pub const COLUMNS: [&str; 12] = [
@@ -36,8 +36,9 @@ pub fn rows(standings: &[Standing]) -> anyhow::Result<Vec<u8>> {
     }
     let exactly = |time: &Option<Time>| time.map(|time| time.utc().to_rfc3339_opts(SecondsFormat::AutoSi, true));
     let mut writer = csv::Writer::from_writer(Vec::new());
-    for Standing { address, status, reason, grounds, .. } in standings {
-        let Grounds { source, since, until, code, diagnostic, rule, remote_server, evidence, note } = grounds;
+    for Standing { address, status, reason, details, .. } in standings {
+        let SuppressionDetails { source, since, until, code, diagnostic, rule, remote_server, evidence, note } =
+            details;
         let cells: [String; COLUMNS.len()] = [
             from_mail(address.to_string()),
             status.to_string(),

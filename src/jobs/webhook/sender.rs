@@ -2,7 +2,8 @@
 //!
 //! An HTTP status does not show whether the endpoint or the event is at fault: a wrong secret gets 400 for everything,
 //! and a bug gets 500 for one. So an event that keeps failing is set aside, still stored, and the next is tried.
-//! Refusals count against an event only once a later one was accepted, and only while no new one is failing.
+//! The event is blamed only when the endpoint shows that it works: it has accepted a later event, and is refusing no
+//! new one.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

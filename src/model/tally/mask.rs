@@ -32,7 +32,7 @@ fn mask_for(word: &str, names: &[&str]) -> Option<&'static str> {
     };
     if word.contains('@') {
         Some("<address>")
-    } else if bare.split('-').all(is_code) {
+    } else if bare.split('-').all(is_refusal_code) {
         None
     } else if names.iter().any(has) {
         Some("<address>")
@@ -42,7 +42,7 @@ fn mask_for(word: &str, names: &[&str]) -> Option<&'static str> {
 }
 
 /// A reply code or an enhanced status code of a failure.
-fn is_code(text: &str) -> bool {
+fn is_refusal_code(text: &str) -> bool {
     text.starts_with(['4', '5']) && (reply_code(text).is_some() || text.parse::<Status>().is_ok())
 }
 

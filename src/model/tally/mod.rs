@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::{Address, Domain};
 use super::entry::{Finding, Outside};
-use super::history::Digest;
+use super::history::TextHash;
 use super::report::{Class, Reason, Verdict};
 
 /// Several short sheets, so that a commit rewrites only a few of the day's domains.
@@ -64,7 +64,7 @@ impl Fact {
             Self::Reason(..) => 0,
             Self::Blocked { .. } => 1,
             Self::Unrecognised { .. } => 2,
-            Self::Domain(name) => 3 + (Digest::of(name).0 % DOMAIN_SHEETS) as u8,
+            Self::Domain(name) => 3 + (TextHash::of(name).0 % DOMAIN_SHEETS) as u8,
         }
     }
 
@@ -85,10 +85,10 @@ pub fn operator_of(server: &str) -> Option<String> {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Sheet(Vec<Line>);
+pub struct Sheet(Vec<FactCount>);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Line {
+struct FactCount {
     fact: Fact,
     count: u64,
     /// The most times that it can have occurred before it got this line.
@@ -104,8 +104,8 @@ impl Sheet {
         } else if let Ok(count @ 1..) = u64::try_from(change) {
             let is_full = lines.len() >= fact.sheet_length();
             match lines.iter_mut().filter(|_| is_full).min_by_key(|line| line.count + line.missed) {
-                Some(rarest) => *rarest = Line { fact, count, missed: rarest.count + rarest.missed },
-                None => lines.push(Line { fact, count, missed: 0 }),
+                Some(rarest) => *rarest = FactCount { fact, count, missed: rarest.count + rarest.missed },
+                None => lines.push(FactCount { fact, count, missed: 0 }),
             }
         }
     }

@@ -18,6 +18,7 @@ pub struct DeliveryStatus {
 enum Name {
     OriginalRecipient,
     FinalRecipient,
+    ActualRecipient,
     Action,
     Status,
     Diagnostic,
@@ -26,9 +27,11 @@ enum Name {
     WillRetry,
 }
 
-const FIELDS: [(&str, Name); 8] = [
+const FIELDS: [(&str, Name); 9] = [
     ("Original-Recipient", Name::OriginalRecipient),
     ("Final-Recipient", Name::FinalRecipient),
+    // Sendmail keeps an alias as the final recipient, and names its target here.
+    ("X-Actual-Recipient", Name::ActualRecipient),
     ("Action", Name::Action),
     ("Status", Name::Status),
     ("Diagnostic-Code", Name::Diagnostic),
@@ -120,11 +123,14 @@ impl Group<'_> {
             Some((original, _)) if is_last(&original) => (last, FoundIn::OriginalRecipient, last_named_by, None),
             // The server only repeats the sender's `ORCPT`.
             Some((original, by)) => {
-                let on_own_host = || without_type(self.get(Name::FinalRecipient)?).parse().ok();
-                (Some(original), FoundIn::OriginalRecipient, Some(by.max(NamedBy::Sender)), last.or_else(on_own_host))
+                let target =
+                    last.or_else(|| addresses::local_to(&original, without_type(self.get(Name::FinalRecipient)?)));
+                (Some(original), FoundIn::OriginalRecipient, Some(by.max(NamedBy::Sender)), target)
             }
             None => (last, FoundIn::FinalRecipient, last_named_by, None),
         };
+        let actual = || addresses::local_to(address.as_ref()?, without_type(self.get(Name::ActualRecipient)?));
+        let forwarded_to = actual().or(forwarded_to);
         let status = self.get(Name::Status).and_then(|value| Status::all_in(value).next());
         let diagnostic = self.get(Name::Diagnostic).map(without_type).filter(|text| !text.is_empty());
         let diagnostic = diagnostic.or(self.get(Name::Supplementary)).unwrap_or_default();

@@ -16,7 +16,7 @@ struct Notification {
     delivery_delay: Option<Feedback>,
     delivery: Option<Success>,
     #[serde(default)]
-    mail: Mail,
+    mail: SentMail,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +46,7 @@ struct Success {
 /// The message that the notification is about.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Mail {
+struct SentMail {
     source: Option<String>,
     common_headers: CommonHeaders,
 }

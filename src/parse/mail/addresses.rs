@@ -158,6 +158,12 @@ pub fn in_field(value: &str) -> Option<(Address, NamedBy)> {
     whole.or_else(|| among_words().map(|(_, address)| (address, NamedBy::Anyone)))
 }
 
+/// The target of an alias, which may lack a domain. A pipe or a file is none.
+pub fn local_to(alias: &Address, target: &str) -> Option<Address> {
+    let target = Some(target.trim_matches(['<', '>'])).filter(|target| !target.contains(['|', '/', ' ']))?;
+    if target.contains('@') { target.parse().ok() } else { format!("{target}@{}", alias.domain()).parse().ok() }
+}
+
 /// A field's value without the `rfc822;`, `dns;` or `smtp;` before it.
 pub fn without_type(value: &str) -> &str {
     let is_type = |name: &str| name.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-./".contains(&byte));

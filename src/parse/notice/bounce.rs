@@ -7,6 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::mentions::{Failed, Parties, failed_recipients};
 use super::quotation::named_in_own_words;
+use super::sendmail;
+use super::wrapping::rejoin_addresses;
 use crate::model::{Address, FoundIn, Limit, NamedBy, clip};
 use crate::parse::cues::Cue;
 use crate::parse::{Action, Delivery, LONGEST_PASSAGE, Message};
@@ -15,6 +17,7 @@ use crate::parse::{Action, Delivery, LONGEST_PASSAGE, Message};
 pub fn deliveries(message: &Message, mut from_fields: Vec<Delivery>) -> Result<Vec<Delivery>, Limit> {
     let mut deliveries = if from_fields.iter().any(|delivery| delivery.recipient.is_some()) {
         from_fields.retain(|delivery| delivery.recipient.is_some());
+        add_targets(message, &mut from_fields);
         from_fields
     } else {
         let named = named_elsewhere(message)?;
@@ -37,9 +40,18 @@ pub fn deliveries(message: &Message, mut from_fields: Vec<Delivery>) -> Result<V
         }
     };
     for delivery in &mut deliveries {
+        delivery.diagnostic = rejoin_addresses(std::mem::take(&mut delivery.diagnostic), &[]);
         delivery.action = Some(action(message, delivery));
     }
     Ok(deliveries)
+}
+
+/// The fields may name only an alias, and the notice its target.
+fn add_targets(message: &Message, deliveries: &mut [Delivery]) {
+    let targets = sendmail::targets_of_aliases(&message.notice);
+    for Delivery { recipient, forwarded_to, .. } in deliveries.iter_mut().filter(|one| one.forwarded_to.is_none()) {
+        *forwarded_to = recipient.as_ref().and_then(|(address, _)| targets.get(address).cloned());
+    }
 }
 
 fn named_elsewhere(message: &Message) -> Result<Vec<(Failed, FoundIn, NamedBy)>, Limit> {

@@ -36,9 +36,12 @@ impl Message<'_> {
         if self.headers.has("X-Failed-Recipients") {
             return !subject.has(Cue::Forwarded);
         }
+        // These repeat a bounce's subject and text, but return no message.
+        let may_be_ticket_system =
+            self.is_auto_submitted() && !self.returned.has("Received") && self.parts.returned.is_none();
         let is_auto_reply = subject.has(Cue::AutoReply)
             || (subject.has(Cue::Reply) && notice.has(Cue::AutoReply))
-            || (self.is_marked_as_reply() && !self.is_from_mail_system());
+            || ((self.is_marked_as_reply() || may_be_ticket_system) && !self.is_from_mail_system());
         if is_auto_reply || self.is_challenge() || subject.has(Cue::Dmarc) {
             return false;
         }
@@ -88,8 +91,11 @@ impl Message<'_> {
     }
 
     fn is_automatic(&self) -> bool {
-        self.headers.raw("Return-Path").is_some_and(|path| path == b"<>")
-            || self.headers.raw("Auto-Submitted").is_some_and(|value| !value.eq_ignore_ascii_case(b"no"))
+        self.headers.raw("Return-Path").is_some_and(|path| path == b"<>") || self.is_auto_submitted()
+    }
+
+    fn is_auto_submitted(&self) -> bool {
+        self.headers.raw("Auto-Submitted").is_some_and(|value| !value.eq_ignore_ascii_case(b"no"))
     }
 
     /// RFC 3834 §5, and the headers that came before it.

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::quotation::{Entries, is_only_marks};
 use crate::model::{Address, Limit, clip, is_one_of, refusal_codes, text_lines};
 use crate::parse::cues::{Cue, Cues, Section};
-use crate::parse::mail::addresses::find_all;
+use crate::parse::mail::addresses::{find_all, local_to};
 use crate::parse::mail::fields::indent;
 use crate::phrase::{Word, words};
 
@@ -91,6 +91,8 @@ pub fn failed_recipients(notice: &str, parties: &Parties) -> Result<Vec<Failed>,
                 let target = mentions
                     .pop_if(|_| paragraph.has_address)
                     .map(|(_, target)| target.forwarded_to.unwrap_or(target.address));
+                let bare_target = || local_to(&mention.address, mention.before.trim_start().split_once("> (")?.0);
+                let target = target.or_else(bare_target);
                 mentions
                     .push((Rank::Named, Failed { address: mention.address, forwarded_to: target, is_guess: false }));
                 paragraph.has_address = true;

@@ -1,6 +1,10 @@
 //! The habits of Sendmail and its imitators: a transcript of the session, and replies that no server sent.
 
-use crate::model::{refusal_codes, strip_prefix_ignoring_case, text_lines};
+use std::collections::HashMap;
+
+use crate::model::{Address, refusal_codes, strip_prefix_ignoring_case, text_lines};
+use crate::parse::mail::addresses::find_all;
+use crate::parse::mail::fields::indent;
 
 pub fn has_transcript(text: &str) -> bool {
     text.contains(">>>")
@@ -53,4 +57,22 @@ pub fn is_about_host(line: &str) -> bool {
 /// The cause in a subject such as `Returned mail: User unknown`.
 pub fn cause_in_subject(subject: &str) -> Option<&str> {
     strip_prefix_ignoring_case(subject, "Returned mail:").map(str::trim)
+}
+
+/// Each alias with a target that failed. The target begins a line, and `(expanded from: ALIAS)` is on it or under it.
+pub fn targets_of_aliases(notice: &str) -> HashMap<Address, Address> {
+    const MARK: &str = "(expanded from";
+    let first_address = |text| find_all(text).next().map(|(_, address)| address);
+    let (mut targets, mut entry) = (HashMap::new(), None);
+    if !notice.contains(MARK) {
+        return targets;
+    }
+    for line in text_lines(notice) {
+        let (head, tail) = line.split_once(MARK).unwrap_or((line, ""));
+        if indent(line) == 0 {
+            entry = first_address(head);
+        }
+        targets.extend(first_address(tail).zip(entry.clone()));
+    }
+    targets
 }

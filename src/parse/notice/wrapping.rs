@@ -26,7 +26,7 @@ pub fn rejoin_addresses(notice: String, addressees: &[Address]) -> String {
     for line in text_lines(&notice) {
         offset += line.len();
         let next = notice[offset..].trim_start_matches([' ', '\t']);
-        let has_half = || line.contains('@') || clip(next, LONGEST_HALF).contains('@');
+        let has_half = || !next.is_empty() && (line.contains('@') || clip(next, LONGEST_HALF).contains('@'));
         if has_half() && is_address(line.trim_end_matches('\n'), clip(next, LONGEST_HALF + 1)) {
             mended.push_str(notice.get(copied..offset - 1).unwrap_or_default());
             copied = notice.len() - next.len();

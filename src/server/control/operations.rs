@@ -23,7 +23,7 @@ macro_rules! names {
         pub fn answer_named(name: &str, app: &App, stream: &mut UnixStream) -> io::Result<()> {
             match name {
                 $(<$operation>::NAME => answer::<$operation>(app, stream),)*
-                _ => send(stream, &Err::<(), _>("the running service is another version of bouncebox: restart it")),
+                _ => refuse(stream),
             }
         }
     };
@@ -39,7 +39,7 @@ names! {
     admin::Approve = "held::Approve",
     admin::RawMessage = "history::RawMessage/2",
     admin::Show = "history::Show/2",
-    admin::Import = "import::Import",
+    admin::Import = "import::Import/2",
     admin::Reclassify = "reclassify::Reclassify/2",
     admin::Replay = "replay::Replay/2",
     admin::Intervene = "retries::Intervene",
@@ -52,6 +52,12 @@ names! {
     admin::Stats = "stats::Stats",
     admin::List = "suppressions::List",
     admin::ReleaseMatching = "suppressions::ReleaseMatching",
+}
+
+/// Reads the request first, or the command would fail in writing it and never see why.
+fn refuse(stream: &mut UnixStream) -> io::Result<()> {
+    receive::<serde::de::IgnoredAny>(stream)?;
+    send(stream, &Err::<(), _>("the running service is another version of bouncebox: restart it"))
 }
 
 fn answer<O: Operation>(app: &App, stream: &mut UnixStream) -> io::Result<()> {

@@ -5,7 +5,7 @@ use axum::extract::{Path, Query};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::shapes::{Items, Limit, batch, operator};
+use super::shapes::{Items, PageSize, batch, operator};
 use super::{Answer, State};
 use crate::admin::{Changed, Check, Forget, Forgotten, Release, Show, Standing, Story, Suppress, from_async};
 use crate::model::Address;
@@ -44,7 +44,7 @@ pub async fn check_many(api: State, Json(request): Json<CheckRequest>) -> Answer
 pub struct HistoryQuery {
     /// How many decisions to go back.
     #[serde(default)]
-    limit: Limit,
+    limit: PageSize,
 }
 
 /// An address's history, with the evidence and rule behind each decision

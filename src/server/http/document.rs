@@ -13,14 +13,14 @@ use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 use super::Api;
 use super::access::Permission;
 use super::problem::{self, Problem};
-use super::shapes::Limit;
+use super::shapes::PageSize;
 use crate::model::Domain;
 
 const SCHEME: &str = "bearer";
 
 /// Schemas that only parameters refer to are not collected from the handlers.
 #[derive(utoipa::OpenApi)]
-#[openapi(components(schemas(Problem, Limit, Domain)))]
+#[openapi(components(schemas(Problem, PageSize, Domain)))]
 struct Outline;
 
 pub fn outline() -> OpenApi {

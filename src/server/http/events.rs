@@ -5,7 +5,7 @@ use axum::extract::Query;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::shapes::{Items, Limit, batch, comma_separated, operator};
+use super::shapes::{Items, PageSize, batch, comma_separated, operator};
 use super::{Answer, State};
 use crate::admin::{Approve, EventPage, Events, Figures, FullPage, Overview, Ruling, Stats};
 use crate::model::EventType;
@@ -23,7 +23,7 @@ pub struct EventsQuery {
     r#type: Vec<EventType>,
     /// Only the reports that await approval.
     held: bool,
-    limit: Limit,
+    limit: PageSize,
 }
 
 /// The events after a position, in order

@@ -5,7 +5,7 @@ use axum::extract::Query;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::shapes::{Items, Limit, operator};
+use super::shapes::{Items, PageSize, operator};
 use super::{Answer, State};
 use crate::admin::{Intervene, Page, Retries, Retry, Revive};
 use crate::model::{Address, Event};
@@ -17,7 +17,7 @@ pub struct RetriesQuery {
     /// Only this address's, all in one page.
     address: Option<Address>,
     after: Option<Cursor>,
-    limit: Limit,
+    limit: PageSize,
 }
 
 /// The scheduled retries, soonest first
@@ -30,7 +30,7 @@ pub async fn list_retries(api: State, Query(query): Query<RetriesQuery>) -> Answ
 #[serde(default, deny_unknown_fields)]
 pub struct DeadLettersQuery {
     after: Option<Cursor>,
-    limit: Limit,
+    limit: PageSize,
 }
 
 /// The messages that were given up, oldest first

@@ -20,21 +20,21 @@ pub struct Items<T> {
 /// How many items a page may have.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "usize")]
-pub struct Limit(pub usize);
+pub struct PageSize(pub usize);
 
-impl Limit {
+impl PageSize {
     pub fn after(self, cursor: Option<Cursor>) -> Paging {
         Paging { after: cursor, limit: Some(self.0) }
     }
 }
 
-impl Default for Limit {
+impl Default for PageSize {
     fn default() -> Self {
         Self(DEFAULT_LIMIT)
     }
 }
 
-impl TryFrom<usize> for Limit {
+impl TryFrom<usize> for PageSize {
     type Error = String;
 
     fn try_from(limit: usize) -> Result<Self, String> {
@@ -77,7 +77,7 @@ schemas! {
     Time: text("In UTC.").format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime))),
     Cursor: text("The `next` of the page before.").pattern(Some("^([0-9a-fA-F]{2})*$")),
     EventType: text("What happened.").enum_values(Some(EventType::VARIANTS.iter().copied())),
-    Limit: ObjectBuilder::new()
+    PageSize: ObjectBuilder::new()
         .schema_type(Type::Integer)
         .minimum(Some(1))
         .maximum(Some(PAGE))

@@ -5,7 +5,7 @@ use axum::extract::Query;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::shapes::{Limit, comma_separated, operator};
+use super::shapes::{PageSize, comma_separated, operator};
 use super::{Answer, State};
 use crate::admin::{Filter, FullPage, List, Page, ReleaseMatching, Standing};
 use crate::model::{Domain, Source, Time};
@@ -31,7 +31,7 @@ pub struct Selection {
     /// Only those suppressed before this time.
     until: Option<Time>,
     after: Option<Cursor>,
-    limit: Limit,
+    limit: PageSize,
 }
 
 impl From<Selection> for List {

@@ -110,7 +110,7 @@ impl Connection {
 
     /// Requests that `work` joins are sent together, and cost one round trip.
     pub fn run<T>(&mut self, limit: Duration, work: impl AsyncFnOnce(&Client) -> Answer<T>) -> Result<T> {
-        // It stays so after a time-out or a panic.
+        // The connection counts as failed until the answer has come, so a time-out or a panic leaves it marked.
         if std::mem::replace(&mut self.has_failed, true) {
             return Err(failure(&self.name, "the connection was lost"));
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::connection::{Connection, LOOKUP};
-use crate::model::Digest;
+use crate::model::TextHash;
 use crate::store::Result;
 use crate::store::engine::JobLock;
 
@@ -17,7 +17,7 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 const LONGEST_SILENCE: &str = "15s";
 
 pub fn try_lock(connection: &mut Connection, job: &str) -> Result<bool> {
-    connection.ask(&format!("SELECT pg_try_advisory_lock({})", Digest::of(job).0.cast_signed()))
+    connection.ask(&format!("SELECT pg_try_advisory_lock({})", TextHash::of(job).0.cast_signed()))
 }
 
 /// `connection` has the lock.

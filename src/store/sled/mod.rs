@@ -151,7 +151,7 @@ impl Engine for Sled {
     }
 
     /// A day file goes at once.
-    fn delete_some(&self, _shelf: DayFile) -> Result<bool> {
+    fn delete_some(&self, _day_file: DayFile) -> Result<bool> {
         Ok(false)
     }
 

@@ -27,14 +27,14 @@ pub struct DnsUnavailable {
     cause: String,
 }
 
-pub struct Keys {
+pub struct PublicKeys {
     configured: BTreeMap<Domain, Arc<DomainKey>>,
     server: Option<SocketAddr>,
     timeout: Duration,
     resolver: OnceCell<TokioResolver>,
 }
 
-impl Keys {
+impl PublicKeys {
     pub fn new(settings: &config::Dkim) -> anyhow::Result<Self> {
         let mut configured = BTreeMap::new();
         for (name, record) in &settings.keys {

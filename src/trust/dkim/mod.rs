@@ -11,7 +11,7 @@ mod signature;
 use mail_auth::AuthenticatedMessage;
 
 pub use self::keys::DnsUnavailable;
-use self::keys::Keys;
+use self::keys::PublicKeys;
 use self::signature::SignedHeaders;
 use crate::config::Config;
 use crate::model::{Address, Domain, Doubt, Evidence, Finding, Original, Outside, SignatureFault, Time};
@@ -31,7 +31,7 @@ struct Proof {
 
 pub struct Verifier {
     ours: Ours,
-    keys: Keys,
+    keys: PublicKeys,
     max_age: std::time::Duration,
 }
 
@@ -61,7 +61,7 @@ impl Verifier {
             Some(domains) => Ours::Listed(domains.clone()),
             None => Ours::AlignedWith(config.domains.iter().map(|domain| organization(domain).to_owned()).collect()),
         };
-        Ok(Self { ours, keys: Keys::new(&config.dkim)?, max_age: config.dkim.max_age })
+        Ok(Self { ours, keys: PublicKeys::new(&config.dkim)?, max_age: config.dkim.max_age })
     }
 
     /// Gives its evidence to the finding whose address the returned `headers` prove. The others get the reason why not.
