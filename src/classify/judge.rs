@@ -142,7 +142,7 @@ impl<'a> FailedDelivery<'a> {
             (TextSource::Notice, &parsed.shared_text),
             (TextSource::Subject, if parsed.deliveries.len() == 1 { &parsed.subject_cause } else { "" }),
         ];
-        let (mut weak, mut has_expired, mut is_anothers) = (None, false, false);
+        let (mut weak, mut has_expired, mut is_anothers) = (None, false, delivery.is_piped);
         for (source, text) in texts {
             let is_reply = matches!(source, TextSource::Reply | TextSource::UnfoldedReply);
             let status = match source {

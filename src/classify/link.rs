@@ -207,13 +207,19 @@ impl<'a> Statement<'a> {
             None if is_shared && own_name.is_none() => None,
             None if by_status => Some(Link::Status),
             None if is_stock && (says_recipient || self.is_unremarked(wording.all())) => Some(Link::StockSentence),
-            // A notice is prose, and speaks of no account but the recipient's.
-            None if is_notice && self.is_unremarked(clause.start..self.phrase.end) && self.has_plain_sequel() => {
-                Some(Link::Notice)
-            }
+            None if is_notice && self.is_plain_prose() => Some(Link::Notice),
             None => None,
         };
         link.map(|link| Linked { link, footer }).ok_or(Unlinked::Unclear)
+    }
+
+    /// A notice is prose, and speaks of no account but the recipient's. So its noun may have a few strange words
+    /// around it. An address is no such noun: it only heads the entry.
+    fn is_plain_prose(&self) -> bool {
+        let opens_with_address = self.wording.row[self.phrase.start] == Word::ADDRESS;
+        self.is_unremarked(self.clause.start..self.phrase.end)
+            && self.has_plain_sequel()
+            && (!opens_with_address || self.are_plain(self.phrase.clone()))
     }
 
     fn has_noun(&self) -> bool {

@@ -38,6 +38,8 @@ pub struct Delivery {
     pub recipient: Option<(Address, FoundIn)>,
     pub named_by: NamedBy,
     pub forwarded_to: Option<Address>,
+    /// What failed is a program or a file that the address delivers to. It may deliver to mailboxes too.
+    pub is_piped: bool,
     pub action: Option<Action>,
     /// The `Status` field, which is the reporting server's opinion.
     pub status: Option<Status>,

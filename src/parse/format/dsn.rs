@@ -138,6 +138,8 @@ impl Group<'_> {
             recipient: address.map(|address| (address, found_in)),
             named_by: named_by.filter(|_| !self.may_be_quoted).unwrap_or(NamedBy::Anyone),
             forwarded_to,
+            is_piped: found_in == FoundIn::OriginalRecipient
+                && self.get(Name::FinalRecipient).is_some_and(addresses::is_pipe_or_file),
             action: self.action(status),
             status,
             diagnostic: text::clip(diagnostic, LONGEST_PASSAGE).to_owned(),

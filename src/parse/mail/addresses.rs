@@ -143,7 +143,7 @@ pub fn mailboxes(list: &str) -> Vec<&str> {
 /// A pipe, a file or an X.400 name is none. An address among other words may be a piece of a stranger's own.
 pub fn in_field(value: &str) -> Option<(Address, NamedBy)> {
     let value = text::clip(without_type(value), 4 * LONGEST_HALF);
-    if value.trim_start_matches(['"', '<']).starts_with(['|', '/']) {
+    if is_pipe_or_file(value) {
         return None;
     }
     let value = unescape(value);
@@ -156,6 +156,10 @@ pub fn in_field(value: &str) -> Option<(Address, NamedBy)> {
     let among_words = || find_all(value).next().filter(|_| value.matches('@').count() == 1);
     let whole = parse_qualified(value).or_else(only_mailbox).map(|address| (address, NamedBy::Server));
     whole.or_else(|| among_words().map(|(_, address)| (address, NamedBy::Anyone)))
+}
+
+pub fn is_pipe_or_file(value: &str) -> bool {
+    without_type(value).trim_start_matches(['"', '<']).starts_with(['|', '/'])
 }
 
 /// The target of an alias, which may lack a domain. A pipe or a file is none.

@@ -34,6 +34,7 @@ pub fn deliveries(message: &Message, mut from_fields: Vec<Delivery>) -> Result<V
                 recipient: Some((failed.address, found_in)),
                 named_by,
                 forwarded_to: failed.forwarded_to,
+                is_piped: failed.is_piped,
                 ..fields.clone()
             };
             named.into_iter().map(about).collect()
@@ -79,7 +80,9 @@ fn named_elsewhere(message: &Message) -> Result<Vec<(Failed, FoundIn, NamedBy)>,
         in_text.into_iter().rev().filter_map(|failed| Some((failed.forwarded_to.clone()?, failed))).collect();
     let with_origin = |address: Address| match forwarders.remove(&address) {
         Some(forwarder) => (forwarder, FoundIn::Header, NamedBy::Sender),
-        None => (Failed { address, forwarded_to: None, is_guess: false }, FoundIn::Header, NamedBy::Server),
+        None => {
+            (Failed { address, forwarded_to: None, is_piped: false, is_guess: false }, FoundIn::Header, NamedBy::Server)
+        }
     };
     Ok(in_header.into_iter().map(with_origin).collect())
 }

@@ -54,6 +54,7 @@ enum Rank {
 pub struct Failed {
     pub address: Address,
     pub forwarded_to: Option<Address>,
+    pub is_piped: bool,
     pub is_guess: bool,
 }
 
@@ -93,8 +94,15 @@ pub fn failed_recipients(notice: &str, parties: &Parties) -> Result<Vec<Failed>,
                     .map(|(_, target)| target.forwarded_to.unwrap_or(target.address));
                 let bare_target = || local_to(&mention.address, mention.before.trim_start().split_once("> (")?.0);
                 let target = target.or_else(bare_target);
-                mentions
-                    .push((Rank::Named, Failed { address: mention.address, forwarded_to: target, is_guess: false }));
+                mentions.push((
+                    Rank::Named,
+                    Failed {
+                        address: mention.address,
+                        is_piped: target.is_none(),
+                        forwarded_to: target,
+                        is_guess: false,
+                    },
+                ));
                 paragraph.has_address = true;
             } else if let Some(rank) = mention.rank(&paragraph, parties).filter(|_| !is_explanation) {
                 if rank == Rank::Named {
@@ -102,7 +110,12 @@ pub fn failed_recipients(notice: &str, parties: &Parties) -> Result<Vec<Failed>,
                 }
                 mentions.push((
                     rank,
-                    Failed { address: mention.address, forwarded_to: None, is_guess: rank == Rank::Incidental },
+                    Failed {
+                        address: mention.address,
+                        forwarded_to: None,
+                        is_piped: false,
+                        is_guess: rank == Rank::Incidental,
+                    },
                 ));
             } else {
                 continue;
