@@ -131,11 +131,10 @@ impl<'a> FailedDelivery<'a> {
         let Self { delivery, parsed, reply, .. } = *self;
         let stage = LazyCell::new(|| self.stage());
         let quotes_reply = self.code.is_some() && reply::has_words(reply) && !sendmail::is_own_reply(reply);
-        // Some servers fold a reply in the middle of a word.
         let unfolded = LazyCell::new(|| reply.lines().map(str::trim).collect::<String>());
         let texts = [
             (TextSource::Reply, reply),
-            (TextSource::UnfoldedReply, if reply.contains('\n') { reply } else { "" }),
+            (TextSource::UnfoldedReply, if has_fold_in_word(reply) { reply } else { "" }),
             (TextSource::Passage, if reply == delivery.diagnostic { "" } else { &delivery.diagnostic }),
             (TextSource::Passage, &delivery.passage),
             (TextSource::StatusField, ""),
@@ -230,8 +229,13 @@ impl<'a> FailedDelivery<'a> {
             names_recipient |= self.addresses().any(|recipient| is(recipient.as_str()));
         }
         // As in "No such user: news".
-        let last =
-            self.reply.rsplit_once(':').map_or("", |(_, last)| last.trim_matches(|c: char| !c.is_alphanumeric()));
+        let last = self
+            .reply
+            .trim_end_matches([')', '"', '\'', '>', '.'])
+            .rsplit([':', '(', '"', '\'', '<'])
+            .next()
+            .unwrap_or_default()
+            .trim();
         let has_local_part = |address: &str| address.split_once('@').is_some_and(|(local_part, _)| local_part == last);
         names_sender |= senders.clone().any(|sender| has_local_part(sender));
         names_recipient |= self.addresses().any(|recipient| has_local_part(recipient.as_str()));
@@ -259,6 +263,14 @@ impl cause::OwnNames for FailedDelivery<'_> {
         let spell_out = |address: &Address| words(&address.as_str().replace(['@', '.'], " "));
         self.own_words.get_or_init(|| self.addresses().flat_map(spell_out).collect())
     }
+}
+
+/// Some servers fold a reply in the middle of a word.
+fn has_fold_in_word(reply: &str) -> bool {
+    memchr::memchr_iter(b'\n', reply.as_bytes()).any(|fold| {
+        reply[..fold].trim_ascii_end().ends_with(char::is_alphabetic)
+            && reply[fold..].trim_ascii_start().starts_with(char::is_lowercase)
+    })
 }
 
 /// In any language, a list in a notice is one of things that may have gone wrong.

@@ -16,7 +16,7 @@ use std::collections::hash_map::Entry;
 pub use self::rule_file::BadRule;
 pub use self::rules::Rules;
 use crate::model::{Address, Class, FoundIn, Link, Reason, Recipient, Report, Verdict};
-use crate::parse::{self, Delivery, Parsed};
+use crate::parse::{self, Delivery, Parsed, Wanted};
 
 #[derive(Debug, Default)]
 pub struct Reader {
@@ -36,7 +36,15 @@ impl Reader {
     }
 
     pub fn read(&self, raw: &[u8]) -> Report {
-        let parsed = parse::parse(raw, &self.headers);
+        self.report_of(parse::parse(raw, Wanted { headers: &self.headers, evidence: true }))
+    }
+
+    /// Faster, for a report that is only shown. It has no fingerprint and no hops, so it must not be weighed.
+    pub(crate) fn read_without_evidence(&self, raw: &[u8]) -> Report {
+        self.report_of(parse::parse(raw, Wanted { headers: &self.headers, evidence: false }))
+    }
+
+    fn report_of(&self, parsed: Parsed) -> Report {
         let verdicts: Vec<_> =
             parsed.deliveries.iter().map(|delivery| judge::judge(&self.rules, delivery, &parsed)).collect();
         let Parsed { mut report, deliveries, .. } = parsed;

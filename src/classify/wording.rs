@@ -57,7 +57,7 @@ pub struct Wording<'a> {
 impl<'a> Wording<'a> {
     /// `own_words` are those of the recipient's address.
     pub fn new(vocabulary: &Vocabulary, row: &'a [Word], own_words: &[Word]) -> Self {
-        let is_plain = |word: &Word| word.is_name_or_id() || word.is_character() || own_words.contains(word);
+        let is_plain = |word: &Word| word.is_name_or_id() || own_words.contains(word);
         let mut usages: Vec<u16> = row.iter().map(|word| u16::from(is_plain(word)) * Usage::Plain.bit()).collect();
         vocabulary.0.find(row, |usage, found| usages[found.range()].iter_mut().for_each(|all| *all |= usage.bit()));
         // These run from the start of their clause to the end of their sentence.
@@ -87,9 +87,9 @@ impl<'a> Wording<'a> {
     /// Whether the word may say something that the vocabulary cannot tell.
     pub fn is_strange(&self, index: usize) -> bool {
         let harmless = [Usage::Preposition, Usage::Advice, Usage::Instruction, Usage::Aside];
-        !self.is_familiar(index)
-            && !self.row[index].is_in_tag()
-            && !harmless.into_iter().any(|usage| self.is(index, usage))
+        // A character is only a part of a word, so a count of them says nothing.
+        let is_piece = self.row[index].is_in_tag() || self.row[index].is_character();
+        !self.is_familiar(index) && !is_piece && !harmless.into_iter().any(|usage| self.is(index, usage))
     }
 
     /// The addresses or the hosts in `range`, but for those of help desks and servers.

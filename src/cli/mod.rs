@@ -164,7 +164,7 @@ fn run(Cli { command, config, data, json, now }: Cli) -> anyhow::Result<ExitCode
 fn classify(args: classify::Args, Context { settings, output }: &Context) -> anyhow::Result<ExitCode> {
     let (reader, now) = (load_reader(&settings.config)?, settings.clock.now());
     let read = |raw: &[u8]| {
-        let mut report = reader.read(raw);
+        let mut report = reader.read_without_evidence(raw);
         trust::attribute(&mut report, &[], &[], now);
         report
     };

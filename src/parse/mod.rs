@@ -91,14 +91,25 @@ pub struct Message<'a> {
     addressees: Vec<Address>,
 }
 
-/// `wanted_headers` are those of the returned message to extract.
-pub fn parse(raw: &[u8], wanted_headers: &[String]) -> Parsed {
+/// What to collect besides the deliveries.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    /// Those of the returned message to extract.
+    pub headers: &'a [String],
+    /// The fingerprint and the hops, which only trust and the duplicate check need.
+    pub evidence: bool,
+}
+
+pub fn parse(raw: &[u8], wanted: Wanted) -> Parsed {
     let raw = with_line_feeds(raw.strip_prefix(b"\xef\xbb\xbf").unwrap_or(raw));
     let (headers, body) = Headers::split_message(&raw);
-    let envelope =
-        Report { date: headers.date(), provenance: provenance::of_envelope(&headers, body), ..Report::default() };
+    let envelope = Report {
+        date: headers.date(),
+        provenance: provenance::of_envelope(&headers, body, wanted),
+        ..Report::default()
+    };
     let mut parsed = Parsed { report: envelope, ..Parsed::default() };
-    if let Err(limit) = read_message(&headers, body, wanted_headers, 0, &mut parsed) {
+    if let Err(limit) = read_message(&headers, body, wanted, 0, &mut parsed) {
         parsed.report.exceeded = Some(limit);
         parsed.deliveries.clear();
     }
@@ -121,7 +132,7 @@ fn with_line_feeds(raw: &[u8]) -> Cow<'_, [u8]> {
 fn read_message(
     headers: &Headers,
     body: &[u8],
-    wanted_headers: &[String],
+    wanted: Wanted,
     depth: usize,
     parsed: &mut Parsed,
 ) -> Result<(), Limit> {
@@ -134,7 +145,7 @@ fn read_message(
     let quoted = if inline_headers.is_empty() { &split.summary } else { &inline_headers };
     let (returned, _) = Headers::split_message(parts.returned.as_deref().unwrap_or(quoted.as_bytes()));
     let message = Message::new(headers, &parts, &returned, split.notice, split.quoted_from);
-    let original = provenance::original(&returned, wanted_headers);
+    let original = provenance::original(&returned, wanted.headers);
     parsed.report.original =
         Original { message_id: original.message_id.or_else(|| headers.id("In-Reply-To")), ..original };
     parsed.ending = if split.returned.is_empty() { message.ending(body) } else { Ending::Whole };
@@ -161,14 +172,14 @@ fn read_message(
             // In a notice's text, there is no telling who wrote the message or how it came.
             let hops = if parts.returned.is_some() { provenance::received(&inner_headers) } else { Vec::new() };
             inner.report.provenance.wrapped_received.push(hops);
-            read_message(&inner_headers, inner_body, wanted_headers, depth + 1, &mut inner)?;
+            read_message(&inner_headers, inner_body, wanted, depth + 1, &mut inner)?;
             if message.looks_like_notice() && !inner.deliveries.is_empty() {
                 *parsed = inner;
                 return Ok(());
             }
         }
     }
-    provenance::add_returned(&mut parsed.report.provenance, &message, is_returned_genuine);
+    provenance::add_returned(&mut parsed.report.provenance, &message, is_returned_genuine && wanted.evidence);
     Ok(())
 }
 

@@ -3,10 +3,10 @@
 use mail_parser::DateTime;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::Message;
 use super::mail::addresses::mailboxes;
 use super::mail::fields::fields;
 use super::mail::headers::Headers;
+use super::{Message, Wanted};
 use crate::model::{Fingerprint, LONGEST_FIELD, Original, Provenance, lines, lossy, text};
 
 const LONGEST_RECEIVED: usize = 2000;
@@ -15,10 +15,12 @@ const MOST_RETURN_PATHS: usize = 16;
 const HASH_BATCH: usize = 16 * 1024;
 
 /// The part of a report's provenance that its outermost message gives.
-pub fn of_envelope(headers: &Headers, body: &[u8]) -> Provenance {
+pub fn of_envelope(headers: &Headers, body: &[u8], wanted: Wanted) -> Provenance {
     let sent_to = ["X-Original-To", "Delivered-To", "Envelope-To", "X-Envelope-To", "To"].into_iter();
-    let mut provenance =
-        Provenance { fingerprint: fingerprint(headers, body), received: received(headers), ..Provenance::default() };
+    let mut provenance = Provenance::default();
+    if wanted.evidence {
+        (provenance.fingerprint, provenance.received) = (fingerprint(headers, body), received(headers));
+    }
     add_return_paths(&mut provenance, sent_to.flat_map(|name| headers.all(name)));
     provenance
 }

@@ -112,14 +112,14 @@ impl<T: Copy> Index<T> {
     }
 }
 
-/// Which first letters a slot's choices have, so that most words are turned away without a look at each.
-#[derive(Debug, Default)]
+/// Which first letters some words have, so that most others are turned away without a look at each.
+#[derive(Debug, Default, Clone)]
 struct Sieve([u64; 16]);
 
 impl Sieve {
-    fn of(choices: &[Choice]) -> Self {
+    fn of(words: impl Iterator<Item = Word>) -> Self {
         let mut sieve = Self::default();
-        for (index, bit) in choices.iter().map(|choice| Self::hole(Word(choice.first.bits))) {
+        for (index, bit) in words.map(Self::hole) {
             sieve.0[index] |= bit;
         }
         sieve
@@ -128,6 +128,10 @@ impl Sieve {
     fn passes(&self, word: Word) -> bool {
         let (index, bit) = Self::hole(word);
         self.0[index] & bit != 0
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).fold(0, |both, (own, other)| both | (own & other)) != 0
     }
 
     fn hole(word: Word) -> (usize, u64) {
@@ -145,6 +149,8 @@ enum Slot {
 #[derive(Debug)]
 struct Phrase<T> {
     slots: Vec<Slot>,
+    /// That of its last slot that is not optional. In most texts no word passes it.
+    ending: Sieve,
     meaning: T,
 }
 
@@ -210,16 +216,22 @@ impl<T: Copy> Phrases<T> {
         for (index, choice) in choices.iter().enumerate() {
             self.openings.insert(choice.first, (self.phrases.len() as u32, index as u32));
         }
-        self.phrases.push(Phrase { slots, meaning });
+        let ending = slots.iter().rev().find_map(|slot| match slot {
+            Slot::OneOf { sieve, optional: false, .. } => Some(Sieve::clone(sieve)),
+            _ => None,
+        });
+        self.phrases.push(Phrase { slots, ending: ending.unwrap_or_default(), meaning });
         Ok(())
     }
 
     /// Calls `found` with the meaning and the place of every phrase in `row`, from left to right.
     pub fn find(&self, row: &[Word], mut found: impl FnMut(T, Found)) {
+        let present = Sieve::of(row.iter().copied());
         for (start, &word) in row.iter().enumerate() {
             self.openings.for_each(word, |(phrase, choice)| {
-                let Phrase { slots, meaning } = &self.phrases[phrase as usize];
-                if let [Slot::OneOf { choices, .. }, slots @ ..] = slots.as_slice()
+                let Phrase { slots, ending, meaning } = &self.phrases[phrase as usize];
+                if ending.overlaps(&present)
+                    && let [Slot::OneOf { choices, .. }, slots @ ..] = slots.as_slice()
                     && let Some(spelled) = choices[choice as usize].then(&row[start..], slots)
                 {
                     found(*meaning, Found { start, spelled });
@@ -234,7 +246,11 @@ impl<T: Copy> Phrases<T> {
             "..." => Slot::Gap(12),
             _ => {
                 let choices = self.parse_choices(text.trim_end_matches('?'))?;
-                Slot::OneOf { sieve: Sieve::of(&choices).into(), choices, optional: text.ends_with('?') }
+                Slot::OneOf {
+                    sieve: Sieve::of(choices.iter().map(|choice| Word(choice.first.bits))).into(),
+                    choices,
+                    optional: text.ends_with('?'),
+                }
             }
         })
     }

@@ -49,7 +49,7 @@ impl Entries {
 fn begins_with_address(line: &str) -> bool {
     let line = line.trim_ascii_start();
     let is_enclosed = line.starts_with(['<', '"']) && !line.starts_with("<<<");
-    if is_enclosed { line } else { line.split_ascii_whitespace().next().unwrap_or_default() }.contains('@')
+    line.bytes().take_while(|byte| is_enclosed || !byte.is_ascii_whitespace()).any(|byte| byte == b'@')
 }
 
 /// Those of `failed` that the notice names where nothing can have been quoted yet.

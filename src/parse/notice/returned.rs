@@ -80,8 +80,9 @@ pub fn split(text: &str) -> Split<'_> {
             split.summary.extend([" ", content, "\n"]);
         } else {
             summary_indent = None;
-            names_address |= content.contains('@');
-            split.may_be_quoted |= content.contains('@') || content.starts_with("<<<");
+            let has_address = memchr::memchr(b'@', content.as_bytes()).is_some();
+            names_address |= has_address;
+            split.may_be_quoted |= has_address || content.starts_with("<<<");
             split.notice.extend([line.trim_end(), "\n"]);
         }
     }

@@ -12,6 +12,9 @@ pub fn has_transcript(text: &str) -> bool {
 
 /// A transcript marks the remote server's lines. The unmarked ones are the reporting server's own guesses.
 pub fn reply_in_transcript(passage: &str) -> Option<&str> {
+    if !passage.contains("<<<") && !passage.contains("<--") {
+        return None;
+    }
     let mut best: Option<(std::ops::Range<usize>, u16)> = None;
     let mut offset = 0;
     for line in text_lines(passage) {
