@@ -93,8 +93,8 @@ impl Text<'_> {
         if phrases.is_empty() {
             return self.whose_status(is_domain);
         }
-        let whose = |&found| Statement::new(self, found).whose(needs, is_domain);
-        let each: Vec<_> = phrases.iter().map(whose).collect();
+        let statements = phrases.iter().filter_map(|&found| Statement::new(self, found));
+        let each: Vec<_> = statements.map(|statement| statement.whose(needs, is_domain)).collect();
         // One reply can speak of several addresses or hosts. Then only the recipient's own name is a link.
         let other = each.iter().filter_map(|whose| whose.err()).max().unwrap_or(Unlinked::Unclear);
         let own_name = if is_domain { Link::Domain } else { Link::Address };
@@ -167,16 +167,20 @@ struct Statement<'a> {
 }
 
 impl<'a> Statement<'a> {
-    fn new(text: &'a Text, found: Found) -> Self {
-        let (wording, phrase) = (&text.wording, found.range());
-        Self {
+    fn new(text: &'a Text, found: Found) -> Option<Self> {
+        let wording = &text.wording;
+        // A phrase can begin or end with the stop of a sentence.
+        let mut words = found.range().filter(|&index| wording.row[index] != Word::STOP);
+        let first = words.next()?;
+        let phrase = first..words.next_back().unwrap_or(first) + 1;
+        Some(Self {
             text,
             wording,
             found,
             clause: wording.clause(phrase.clone()),
             sentence: wording.sentence(phrase.clone()),
             phrase,
-        }
+        })
     }
 
     fn whose(&self, needs: Needs, is_domain: bool) -> Result<Linked, Unlinked> {

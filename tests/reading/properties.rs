@@ -1,7 +1,7 @@
 //! What must hold for every sample, however it is stored, encoded or damaged. The random choices are seeded.
 
 use bouncebox::classify::Reader;
-use bouncebox::report::Report;
+use bouncebox::report::{Class, Report};
 use fastrand::Rng;
 
 use crate::{classify_messages, expected, sample};
@@ -100,5 +100,24 @@ fn no_damage_panics_or_repeats_a_recipient() {
         let mut addresses: Vec<_> = reader.read(&message).recipients.into_iter().map(|to| to.address).collect();
         addresses.sort();
         assert!(addresses.windows(2).all(|pair| pair[0] != pair[1]));
+    }
+}
+
+#[test]
+fn no_jumble_of_reply_words_panics_or_is_hard_without_a_link() {
+    let (reader, mut rng) = (Reader::default(), Rng::with_seed(3));
+    let replies: Vec<Vec<&str>> =
+        include_str!("replies.txt").lines().map(|line| line.split(' ').skip(2).collect()).collect();
+    let report = sample("hard-no-such-user.eml");
+    for _ in 0..5000 {
+        let mut piece = || {
+            let words = rng.choice(&replies).unwrap();
+            let start = rng.usize(..=words.len());
+            words[start..rng.usize(start..=words.len())].join(" ") + rng.choice(["", " ", ". ", ": ", "\n "]).unwrap()
+        };
+        let reply = [piece(), piece(), piece()].concat();
+        for recipient in reader.read(report.replace("550 5.1.1 user unknown", &reply).as_bytes()).recipients {
+            assert!(recipient.verdict.class != Class::Hard || recipient.verdict.link.is_some(), "{reply}");
+        }
     }
 }
