@@ -11,7 +11,7 @@ use crate::support::conversation::{Conversation, bounce};
 use crate::support::exim::{Exim, Routes};
 use crate::support::postfix::Postfix;
 use crate::support::resolver::{Answer, Resolver};
-use crate::support::site::{Server, Site, wait_until};
+use crate::support::site::{Server, Site, fields_of, wait_until};
 
 const OURS: &str = "domains = ['bounces.example.com']";
 const SENDER: &str = "b@bounces.example.com";
@@ -260,7 +260,7 @@ fn assert_no_victim(site: &Site, server: &Server, count: usize) {
 
 #[test]
 #[ignore = "needs root, Postfix and Exim"]
-fn a_padded_reply_suppresses_only_the_address_that_was_refused() {
+fn a_padded_reply_reports_only_on_the_address_that_was_refused() {
     let recipients = [0, 50, 58, 70, 74].map(|width| format!("padded{width}@remote.example"));
     for is_postfix in [true, false] {
         let (site, server) = Site::serving(OURS);
@@ -269,7 +269,9 @@ fn a_padded_reply_suppresses_only_the_address_that_was_refused() {
             if is_postfix { submit(&postfix, SENDER, to) } else { exim.send(SENDER, to, &invoice(to)) }
         }
         assert_no_victim(&site, &server, recipients.len());
-        assert_eq!(site.rows("events --type report.hard", "address").len(), recipients.len());
+        let mut reported: Vec<_> = server.logged("report").iter().map(|line| fields_of(line, "address")).collect();
+        reported.sort();
+        assert_eq!(reported, recipients);
         let is_folded = |to: &String| {
             site.stored(to).lines().any(|line| line.trim_start().starts_with("Final-Recipient: rfc822; victim"))
         };
