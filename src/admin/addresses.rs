@@ -1,4 +1,4 @@
-//! Asking after addresses, and changing them by hand.
+//! Asking after addresses, and suppressing them by hand.
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -6,9 +6,9 @@ use utoipa::ToSchema;
 
 use super::{Operation, Result, check_remark, entry_by};
 use crate::app::App;
-use crate::model::{Address, Effect, Evidence, History, Operator, Source, Suppression, Time};
+use crate::model::{Address, Effect, Entry, Evidence, History, Operator, Source, Suppression, Time};
 use crate::policy;
-use crate::store::{HISTORIES, Read};
+use crate::store::{HISTORIES, Read, Transaction};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -39,6 +39,10 @@ pub struct SuppressionDetails {
     pub source: Option<Source>,
     pub since: Option<Time>,
     pub until: Option<Time>,
+    /// True if it lapses at `until`, unless a later bounce confirms it.
+    pub provisional: Option<bool>,
+    /// The id of the incident that caused it.
+    pub incident: Option<u64>,
     /// The enhanced status code.
     pub code: Option<String>,
     pub diagnostic: Option<String>,
@@ -60,11 +64,13 @@ impl Standing {
                 details: SuppressionDetails::default(),
             };
         };
-        let Suppression { source, reason, since, until, verdict, evidence, note } = suppression;
+        let Suppression { source, reason, since, until, verdict, evidence, note, provisional, incident } = suppression;
         let mut details = SuppressionDetails {
             source: Some(source),
             since: Some(since),
             until,
+            provisional: provisional.then_some(true),
+            incident,
             evidence,
             note,
             ..SuppressionDetails::default()
@@ -119,6 +125,24 @@ pub struct Changed {
     pub standing: Standing,
     /// False if it already was as asked.
     pub changed: bool,
+    /// How many of its dead letters were revived, if that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revived: Option<u64>,
+}
+
+impl Changed {
+    /// Makes the change, and logs it as `entry`.
+    pub(super) fn by(
+        transaction: &mut Transaction,
+        address: Address,
+        entry: Entry,
+        change: impl FnOnce(&mut History) -> Vec<Effect>,
+    ) -> Result<Self> {
+        let logged = transaction.decide(&address, entry, |history, _| change(history))?;
+        let history = transaction.get(HISTORIES, &address)?.unwrap_or_default();
+        let standing = Standing::new(address, &history, logged.logged_at);
+        Ok(Self { standing, changed: !logged.effects.is_empty(), revived: None })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -134,45 +158,15 @@ impl Operation for Suppress {
     fn run(self, app: &App) -> Result<Vec<Changed>> {
         let reason = self.reason.unwrap_or_else(|| "manual".into());
         check_remark("reason", &reason)?;
-        change_each(app, self.addresses, &self.operator, |history, now| {
-            let suppression = Suppression::stated(Source::Manual, reason.clone(), now, self.operator.note.clone());
-            policy::suppress(history, suppression, now)
+        let entry = entry_by(&self.operator, app)?;
+        let suppression = Suppression::stated(Source::Manual, reason, entry.at, self.operator.note);
+        app.store.write(|transaction| {
+            transaction.prefetch(HISTORIES, &self.addresses)?;
+            let suppress = |history: &mut History| policy::suppress(history, suppression.clone(), entry.at);
+            self.addresses
+                .into_iter()
+                .map(|address| Changed::by(transaction, address, entry.clone(), suppress))
+                .collect()
         })
     }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Release {
-    pub addresses: Vec<Address>,
-    pub operator: Operator,
-}
-
-impl Operation for Release {
-    type Output = Vec<Changed>;
-
-    fn run(self, app: &App) -> Result<Vec<Changed>> {
-        change_each(app, self.addresses, &self.operator, |history, now| {
-            let has_a_case_against_it = history.suppression_at(now).is_some() || !history.soft_failures.is_empty();
-            if has_a_case_against_it { policy::release(history, now) } else { Vec::new() }
-        })
-    }
-}
-
-/// Makes the same change to each address, in one commit.
-pub(super) fn change_each(
-    app: &App,
-    addresses: Vec<Address>,
-    operator: &Operator,
-    change: impl Fn(&mut History, Time) -> Vec<Effect>,
-) -> Result<Vec<Changed>> {
-    let entry = entry_by(operator, app)?;
-    app.store.write(|transaction| {
-        transaction.prefetch(HISTORIES, &addresses)?;
-        let change_one = |address| {
-            let logged = transaction.decide(&address, entry.clone(), |history, _| change(history, entry.at))?;
-            let history = transaction.get(HISTORIES, &address)?.unwrap_or_default();
-            Ok(Changed { standing: Standing::new(address, &history, entry.at), changed: !logged.effects.is_empty() })
-        };
-        addresses.into_iter().map(change_one).collect()
-    })
 }

@@ -37,7 +37,7 @@ impl Operation for Events {
         let scanned = if self.types.is_empty() { limit } else { PAGE };
         let entries: Vec<Entry> = if self.held {
             let ids: Vec<u64> =
-                store.scan(HELD.all().from(&first), scanned)?.iter().map(|(key, ())| key.id()).collect();
+                store.scan(HELD.all().from(&first), scanned)?.iter().map(|(key, ())| key.last_number()).collect();
             store.get_many(LOG, &ids)?.into_iter().flatten().collect()
         } else {
             store.scan(LOG.all().from(&first), scanned)?.into_iter().map(|(_, entry)| entry).collect()

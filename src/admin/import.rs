@@ -46,6 +46,8 @@ pub struct Exported {
     pub source: Source,
     pub verdict: Option<Verdict>,
     pub evidence: Option<Evidence>,
+    pub provisional: bool,
+    pub incident: Option<u64>,
 }
 
 /// What became of the rows.
@@ -149,7 +151,7 @@ impl Import {
             &mut tally.expired
         } else if stands.is_none() && policy::predates_release(decided_at, history, now) {
             &mut tally.released
-        } else if stands.is_none() && suppression.source != Source::Manual && config.allows(&row.address) {
+        } else if stands.is_none() && suppression.source < Source::Manual && config.allows(&row.address) {
             &mut tally.allowed
         } else {
             let waiting = history.waiting().count() as u64;
@@ -183,6 +185,8 @@ impl Import {
             verdict,
             evidence: origin.and_then(|origin| origin.evidence),
             note: row.note.as_ref().or(self.operator.note.as_ref().filter(|_| origin.is_none())).map(bounded),
+            provisional: origin.is_some_and(|origin| origin.provisional) && row.until.is_some(),
+            incident: origin.and_then(|origin| origin.incident),
         }
     }
 }

@@ -5,13 +5,16 @@
 
 mod addresses;
 mod events;
+mod filter;
 mod forget;
 pub mod from_async;
 mod full_page;
 mod held;
 mod history;
 mod import;
+mod incidents;
 mod reclassify;
+mod release;
 mod replay;
 mod retries;
 mod signing;
@@ -25,12 +28,15 @@ use utoipa::ToSchema;
 
 pub use self::addresses::*;
 pub use self::events::*;
+pub use self::filter::*;
 pub use self::forget::*;
 pub use self::full_page::*;
 pub use self::held::*;
 pub use self::history::*;
 pub use self::import::*;
+pub use self::incidents::*;
 pub use self::reclassify::*;
+pub use self::release::*;
 pub use self::replay::*;
 pub use self::retries::*;
 pub use self::signing::*;
@@ -38,7 +44,7 @@ pub use self::stats::*;
 pub use self::suppressions::*;
 pub use self::webhooks::*;
 use crate::app::App;
-use crate::model::{Entry, Operator};
+use crate::model::{Entry, Event, Incident, Operator};
 use crate::store::{self, Cursor};
 
 /// The most records that one page reads, and so the longest that it keeps a writer waiting.
@@ -83,7 +89,8 @@ macro_rules! paged {
     )*};
 }
 
-paged!(List => Standing, ReleaseMatching => Standing, Retries => Retry, Reclassify => Reread);
+paged!(List => Standing, ReleaseMatching => Changed, Retries => Retry, ReviveMatching => Event, Reclassify => Reread);
+paged!(Incidents => Incident, IncidentAddresses => Standing, SuppressIncident => Changed);
 
 /// Which page is wanted.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -114,6 +121,10 @@ impl<T> Page<T> {
     ) -> Result<Self> {
         let next = records.last().filter(|_| records.len() >= limit).map(|(cursor, _)| cursor.clone());
         Ok(Self { items: items(records)?, next })
+    }
+
+    fn filter_map<U>(self, change: impl FnMut(T) -> Option<U>) -> Page<U> {
+        Page { items: self.items.into_iter().filter_map(change).collect(), next: self.next }
     }
 }
 

@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Error, Operation, Page, Paging, Result, entry_by};
+use super::{Error, Filter, Operation, PAGE, Page, Paging, Result, entry_by};
 use crate::app::App;
-use crate::model::{Address, Details, Effect, Entry, Event, Operator, Time};
-use crate::policy::retries;
-use crate::store::{self, DEAD_LETTERS, HISTORIES, LOG, Read, SCHEDULE, Scheduled, schedule_key};
+use crate::config::Config;
+use crate::model::{Address, Details, Effect, Entry, Event, Operator, Time, Why};
+use crate::policy::{Case, retries};
+use crate::store::{self, DEAD_LETTERS, HISTORIES, LOG, Read, SCHEDULE, Scheduled, Transaction, schedule_key};
 
 /// A message that awaits a retry, or a dead letter.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -50,6 +51,8 @@ pub struct Retries {
     pub dead: bool,
     /// Only this address's waiting retries.
     pub address: Option<Address>,
+    /// Chooses among the dead letters.
+    pub filter: Filter,
     pub paging: Paging,
 }
 
@@ -60,10 +63,7 @@ impl Operation for Retries {
         let (store, after, limit) = (&app.store, self.paging.after.as_ref(), self.paging.limit());
         match (self.dead, self.address) {
             (true, Some(_)) => Err(Error::Invalid("dead letters are not listed by address: `show` has them".into())),
-            (true, None) => Page::of(store.scan(DEAD_LETTERS.all().after(after), limit)?, limit, |keys| {
-                let ids: Vec<u64> = keys.iter().map(|(key, ())| key.id()).collect();
-                Ok(store.get_many(LOG, &ids)?.iter().flatten().filter_map(Retry::dead).collect())
-            }),
+            (true, None) => Ok(dead_letters(app, &self.filter, &self.paging)?.filter_map(|entry| Retry::dead(&entry))),
             (false, Some(address)) => {
                 Ok(Page { items: waiting_for(store, &address)?.into_iter().map(Retry::waiting).collect(), next: None })
             }
@@ -72,6 +72,13 @@ impl Operation for Retries {
             }),
         }
     }
+}
+
+fn dead_letters(app: &App, filter: &Filter, paging: &Paging) -> Result<Page<Entry>> {
+    Page::of(app.store.scan(DEAD_LETTERS.all().after(paging.after.as_ref()), paging.limit())?, paging.limit(), |keys| {
+        let ids: Vec<u64> = keys.iter().map(|(key, ())| key.last_number()).collect();
+        Ok(app.store.get_many(LOG, &ids)?.into_iter().flatten().filter(|entry| filter.matches_report(entry)).collect())
+    })
 }
 
 fn waiting_for(store: &impl Read, address: &Address) -> store::Result<Vec<Scheduled>> {
@@ -131,22 +138,96 @@ impl Operation for Revive {
     type Output = Vec<Event>;
 
     fn run(self, app: &App) -> Result<Vec<Event>> {
-        let (id, entry) = (self.id, entry_by(&self.operator, app)?);
+        let (id, by_operator) = (self.id, entry_by(&self.operator, app)?);
         app.store.write(|transaction| {
             let dead = transaction.get(LOG, &id)?.unwrap_or_default();
-            let (true, Some(address), Some(finding), Some(&Effect::DeadLetter { attempt, .. })) =
-                (transaction.unlist(DEAD_LETTERS, id)?, &dead.address, &dead.finding, dead.effects.last())
-            else {
-                return Err(Error::Invalid(format!("event {id} is not a dead letter: `retries --dead` lists them")));
-            };
-            let entry = Entry { finding: Some(finding.clone()), ..entry };
-            let logged = transaction.decide(address, entry, |history, entry| {
-                retries::revive(history, finding, attempt, entry.at).into_iter().collect()
-            })?;
-            if logged.effects.is_empty() {
-                return Err(Error::Invalid(format!("{address} is suppressed, or has too many retries waiting")));
-            }
-            Ok(logged.events().collect())
+            let address = dead.address.as_ref().map_or("", Address::as_str);
+            Err(Error::Invalid(match revive(transaction, &app.config, &dead, &by_operator)? {
+                Some(Ok(logged)) => return Ok(logged.events().collect()),
+                Some(Err(Why::AddressSuppressed)) => format!("{address} is suppressed: release it first"),
+                Some(Err(Why::TooOld)) => format!("the message of event {id} was sent longer ago than retry.max_age"),
+                Some(Err(_)) => format!("{address} has too many retries waiting"),
+                None => format!("event {id} is not a dead letter: `retries --dead` lists them"),
+            }))
         })
     }
+}
+
+/// Revives the dead letters that a filter chooses, as far as they can be revived.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ReviveMatching {
+    pub filter: Filter,
+    pub operator: Operator,
+    pub paging: Paging,
+}
+
+impl Operation for ReviveMatching {
+    type Output = Page<Event>;
+
+    fn run(self, app: &App) -> Result<Page<Event>> {
+        if self.filter.is_empty() {
+            return Err(Error::Invalid("name the dead letter to revive, or choose some with a filter".into()));
+        }
+        let by_operator = entry_by(&self.operator, app)?;
+        let Page { items: dead, next } = dead_letters(app, &self.filter, &self.paging)?;
+        app.store.write(|transaction| {
+            transaction.prefetch(HISTORIES, dead.iter().filter_map(|entry| entry.address.as_ref()))?;
+            let revived = revive_each(transaction, &app.config, &dead, &by_operator)?;
+            Ok(Page { items: revived.iter().flat_map(Entry::events).collect(), next })
+        })
+    }
+}
+
+/// Revives an address's dead letters from `since` on, and says how many could be.
+pub(super) fn revive_all_of(
+    transaction: &mut Transaction,
+    config: &Config,
+    address: &Address,
+    since: Time,
+    by_operator: &Entry,
+) -> store::Result<u64> {
+    let (newest, mut dead) = (transaction.get(HISTORIES, address)?.and_then(|history| history.last_entry), Vec::new());
+    for entry in transaction.entries_back_from(newest).take(PAGE) {
+        let entry = entry?;
+        if entry.logged_at < by_operator.at - config.retry.max_age {
+            break;
+        }
+        dead.extend(Some(entry).filter(|entry| entry.has_dead_letter() && entry.at >= since));
+    }
+    dead.reverse();
+    Ok(revive_each(transaction, config, &dead, by_operator)?.len() as u64)
+}
+
+/// Returns the log entries of those that could be revived.
+fn revive_each(
+    transaction: &mut Transaction,
+    config: &Config,
+    dead: &[Entry],
+    by_operator: &Entry,
+) -> store::Result<Vec<Entry>> {
+    transaction.prefetch(DEAD_LETTERS, dead.iter().map(|entry| &entry.id))?;
+    let revived = |dead| revive(transaction, config, dead, by_operator).map(|revived| revived?.ok()).transpose();
+    dead.iter().filter_map(revived).collect()
+}
+
+/// The log entry of the revival, or why there is none. `None` if `dead` is not on the list of dead letters.
+fn revive(
+    transaction: &mut Transaction,
+    config: &Config,
+    dead: &Entry,
+    by_operator: &Entry,
+) -> store::Result<Option<Result<Entry, Why>>> {
+    let (Some(()), Some(case), Some(&Effect::DeadLetter { attempt, .. })) =
+        (transaction.get(DEAD_LETTERS, &dead.id)?, Case::of(dead, config, by_operator.at), dead.effects.last())
+    else {
+        return Ok(None);
+    };
+    let (entry, mut refusal) = (Entry { finding: dead.finding.clone(), ..by_operator.clone() }, None);
+    let logged = transaction.decide(case.address, entry, |history, _| {
+        retries::revive(case, history, attempt).map_err(|why| refusal = Some(why)).into_iter().collect()
+    })?;
+    if refusal.is_none() {
+        transaction.unlist(DEAD_LETTERS, dead.id)?;
+    }
+    Ok(Some(refusal.map_or(Ok(logged), Err)))
 }

@@ -6,9 +6,10 @@ use super::Context;
 use super::options::{FilterArgs, OperatorArgs};
 use super::output::{Output, Tabular, cell, shortened};
 use crate::admin::{
-    Changed, Check, Forget, Forgotten, List, Paging, Release, ReleaseMatching, Standing, Status, Suppress,
+    Changed, Check, Forget, Forgotten, List, Paging, Release, ReleaseMatching, ReleaseOptions, Standing, Status,
+    Suppress, SuppressIncident,
 };
-use crate::model::{Address, Operator};
+use crate::model::{Address, Operator, Source};
 use crate::server::control::Access;
 
 /// May I mail this address? Exits 1 if any is suppressed
@@ -53,28 +54,44 @@ pub fn list(ListArgs { filter, limit }: ListArgs, context: &mut Context) -> anyh
     Ok(())
 }
 
-/// Suppress addresses by hand
+/// Suppress addresses by hand, or make an incident's suppressions final
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  bouncebox suppress ann@example.org --note 'asked by phone'")]
+#[command(after_help = "\
+Examples:
+  bouncebox suppress ann@example.org --note 'asked by phone'
+  bouncebox suppress --incident 4711")]
 pub struct SuppressArgs {
-    #[arg(required = true, value_name = "ADDRESS")]
+    #[arg(value_name = "ADDRESS", required_unless_present = "incident")]
     addresses: Vec<Address>,
 
     /// What `check` gives as the reason [default: manual]
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
 
+    /// The addresses of this incident are really dead
+    #[arg(long, value_name = "ID", conflicts_with_all = ["addresses", "reason"])]
+    incident: Option<u64>,
+
     #[command(flatten)]
     operator: OperatorArgs,
 }
 
 pub fn suppress(args: SuppressArgs, context: &mut Context) -> anyhow::Result<()> {
-    let SuppressArgs { addresses, reason, operator } = args;
-    let changed = context.client(Access::Create).call(Suppress { addresses, reason, operator: operator.into() })?;
-    Ok(context.output.rows(&changed)?)
+    let SuppressArgs { addresses, reason, incident, operator } = args;
+    let operator = Operator::from(operator);
+    let Some(id) = incident else {
+        let changed = context.client(Access::Create).call(Suppress { addresses, reason, operator })?;
+        return Ok(context.output.rows(&changed)?);
+    };
+    context.print_pages(SuppressIncident { id, operator, paging: Paging::default() })?;
+    let count = context.output.rows_printed();
+    context
+        .output
+        .remark(format!("Made {count} final. Any that were released or have had mail since stay as they are."));
+    Ok(())
 }
 
-/// Lift suppressions, by address or in bulk
+/// Lift suppressions, by address, by incident or in bulk
 ///
 /// A filter undoes bounces only. Complaints, manual and imported entries stay unless --source names them.
 /// A report that is older than the release does not suppress the address again.
@@ -82,6 +99,7 @@ pub fn suppress(args: SuppressArgs, context: &mut Context) -> anyhow::Result<()>
 #[command(after_help = "\
 Examples:
   bouncebox release ann@example.org --note 'mailbox restored'
+  bouncebox release --incident 4711 --resend
   bouncebox release --domain example.org --since 2026-01-15T08:00:00Z --until 2026-01-15T09:00:00Z --dry-run")]
 pub struct ReleaseArgs {
     #[arg(value_name = "ADDRESS", required_unless_present = "filter", conflicts_with = "filter")]
@@ -89,6 +107,14 @@ pub struct ReleaseArgs {
 
     #[command(flatten)]
     filter: FilterArgs,
+
+    /// Also revive their dead letters, unless they are older than retry.max_age
+    #[arg(long)]
+    resend: bool,
+
+    /// Also release people who complained
+    #[arg(long, alias = "complaint")]
+    complaints: bool,
 
     /// Show what would be released, and change nothing
     #[arg(long)]
@@ -99,27 +125,34 @@ pub struct ReleaseArgs {
 }
 
 pub fn release(args: ReleaseArgs, context: &mut Context) -> anyhow::Result<()> {
-    let ReleaseArgs { addresses, filter, dry_run, operator } = args;
-    let (mut client, operator) = (context.client(Access::Existing), Operator::from(operator));
-    let output = &mut context.output;
+    let ReleaseArgs { addresses, filter, resend, complaints, dry_run, operator } = args;
+    let (mut client, output) = (context.client(Access::Existing), &mut context.output);
+    let options = ReleaseOptions { complaints, resend, operator: operator.into() };
+    let (mut released, mut revived) = (0, 0);
     if addresses.is_empty() {
         let filter = filter.at(context.settings.clock.now());
-        client.each_page(ReleaseMatching { filter, dry_run, operator, paging: Paging::default() }, |page| {
-            Output::if_read(output.rows(&page))?;
+        client.each_page(ReleaseMatching { filter, dry_run, options, paging: Paging::default() }, |page| {
+            released += page.iter().filter(|one| one.changed).count();
+            revived += page.iter().filter_map(|one| one.revived).sum::<u64>();
+            let standings = || page.iter().map(|one| one.standing.clone()).collect::<Vec<_>>();
+            Output::if_read(if dry_run { output.rows(&standings()) } else { output.rows(&page) })?;
             Ok(true)
         })?;
     } else if dry_run {
         let mut standings = client.call(Check(addresses))?;
         standings.retain(|standing| standing.status == Status::Suppressed);
+        standings.retain(|standing| complaints || standing.details.source != Some(Source::Complaint));
         output.rows(&standings)?;
+        output.remark(format!("Would release {}; nothing was changed.", standings.len()));
+        return Ok(());
     } else {
-        return Ok(output.rows(&client.call(Release { addresses, operator })?)?);
+        return Ok(output.rows(&client.call(Release { addresses, options })?)?);
     }
-    let count = output.rows_printed();
-    output.remark(if dry_run {
-        format!("Would release {count}; nothing was changed.")
-    } else {
-        format!("Released {count}.")
+    output.remark(match (dry_run, resend) {
+        (true, true) => format!("Would release {released} and revive {revived}; nothing was changed."),
+        (true, false) => format!("Would release {released}; nothing was changed."),
+        (false, true) => format!("Released {released}, and revived {revived} of their dead letters."),
+        (false, false) => format!("Released {released}."),
     });
     Ok(())
 }
@@ -146,7 +179,8 @@ impl Tabular for Standing {
 
     fn cells(&self) -> Vec<String> {
         let details = &self.details;
-        let when = [("next retry", self.next_retry_at), ("until", details.until), ("since", details.since)]
+        let until = if details.provisional.is_some() { "provisional until" } else { "until" };
+        let when = [("next retry", self.next_retry_at), (until, details.until), ("since", details.since)]
             .into_iter()
             .find_map(|(label, time)| Some(format!("{label} {}", time?)));
         let detail = details.diagnostic.as_deref().or(details.note.as_deref()).map(shortened);
@@ -160,7 +194,13 @@ impl Tabular for Changed {
 
     fn cells(&self) -> Vec<String> {
         let Standing { address, status, .. } = &self.standing;
-        vec![address.to_string(), status.to_string(), if self.changed { "yes" } else { "no, it already was" }.into()]
+        let changed = match (self.changed, self.revived) {
+            (true, Some(revived @ 1..)) => format!("yes, and revived {revived}"),
+            (false, Some(revived @ 1..)) => format!("revived {revived}"),
+            (true, _) => "yes".into(),
+            (false, _) => "no, it already was".into(),
+        };
+        vec![address.to_string(), status.to_string(), changed]
     }
 }
 

@@ -129,14 +129,21 @@ pub fn summary(Event { r#type, details, .. }: &Event) -> String {
         EventType::Alert => {
             details.alerts.iter().flatten().map(|alert| Some(format!("{} {}", alert.topic, alert.count))).collect()
         }
-        EventType::Suppressed => vec![reason, labelled("until", details.until)],
+        EventType::Suppressed => {
+            vec![reason, details.provisional.map(|_| "provisional".into()), labelled("until", details.until)]
+        }
+        EventType::IncidentStarted | EventType::IncidentEnded => {
+            let provider = details.provider.as_ref().map(ToString::to_string);
+            vec![details.incident_kind.map(|kind| kind.to_string()), provider, labelled("count", details.count)]
+        }
         EventType::RetryScheduled | EventType::RetryDue | EventType::DeadLetter => {
             vec![labelled("attempt", details.attempt), labelled("due", details.due_at), details.message_id.clone()]
         }
         _ if details.class.map(EventType::from) == Some(*r#type) => vec![reason, diagnostic],
         _ => vec![labelled("count", details.count)],
     };
-    let shared = [details.why.map(|why| why.to_string()), labelled("by", details.by.as_ref()), details.note.clone()];
+    let (why, incident) = (details.why.map(|why| why.to_string()), labelled("incident", details.incident));
+    let shared = [why, incident, labelled("by", details.by.as_ref()), details.note.clone()];
     parts.into_iter().chain(shared).flatten().collect::<Vec<_>>().join(", ")
 }
 

@@ -6,6 +6,7 @@ mod addresses;
 mod backup;
 mod classify;
 mod events;
+mod incidents;
 mod install_help;
 mod lists;
 mod log;
@@ -26,10 +27,11 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use rustix::fs::Mode;
 
-use self::output::Output;
+use self::output::{Output, Tabular};
+use crate::admin::Paged;
 use crate::app::{Settings, load_reader};
 use crate::model::{Clock, Time};
-use crate::server::control::{Access, Client};
+use crate::server::control::{Access, Client, Named};
 use crate::trust;
 
 const ERROR: u8 = 2;
@@ -80,6 +82,7 @@ enum Command {
     Release(addresses::ReleaseArgs),
     Forget(addresses::ForgetArgs),
     Stats(stats::Args),
+    Incidents(incidents::Args),
     Retries(retries::Args),
     Events(events::Args),
     Approve(events::ApproveArgs),
@@ -104,6 +107,12 @@ struct Context {
 impl Context {
     fn client(&self, access: Access) -> Client {
         Client::new(self.settings.clone(), access)
+    }
+
+    /// Runs an operation to its last page, even if the reader has gone, and prints its items.
+    fn print_pages<O: Paged<Item: Tabular> + Named>(&mut self, operation: O) -> anyhow::Result<()> {
+        let print = |page: Vec<O::Item>| Ok(Output::if_read(self.output.rows(&page)).map(|()| true)?);
+        Client::new(self.settings.clone(), Access::Existing).each_page(operation, print)
     }
 }
 
@@ -148,6 +157,7 @@ fn run(Cli { command, config, data, json, now }: Cli) -> anyhow::Result<ExitCode
         Command::Release(args) => addresses::release(args, context),
         Command::Forget(args) => addresses::forget(args, context),
         Command::Stats(args) => stats::run(args, context),
+        Command::Incidents(args) => incidents::run(args, context),
         Command::Retries(args) => retries::run(args, context),
         Command::Events(args) => events::run(args, context),
         Command::Approve(args) => events::approve(args, context),

@@ -47,24 +47,28 @@ pub struct FilterArgs {
     #[arg(long, value_name = "ID")]
     rule: Option<String>,
 
-    /// Only suppressions from these sources
+    /// Only those from these sources
     #[arg(long, value_delimiter = ',', value_parser = one_of::<Source>())]
     source: Vec<Source>,
 
-    /// Only those suppressed at or after this time, or this long ago, as in 2h
+    /// Only those from this time on, or from this long ago, as in 2h
     #[arg(long, value_name = "TIME")]
     since: Option<When>,
 
-    /// Only those suppressed before this time
+    /// Only those from before this time
     #[arg(long, value_name = "TIME")]
     until: Option<When>,
+
+    /// Only those of this incident
+    #[arg(long, value_name = "ID")]
+    incident: Option<u64>,
 }
 
 impl FilterArgs {
     pub fn at(self, now: Time) -> Filter {
-        let Self { domain, remote_server, reason, rule, source: sources, since, until } = self;
+        let Self { domain, remote_server, reason, rule, source: sources, since, until, incident } = self;
         let [since, until] = [since, until].map(|when| when.map(|when| when.at(now)));
-        Filter { domain, remote_server, reason, rule, sources, since, until }
+        Filter { domain, remote_server, reason, rule, sources, since, until, incident }
     }
 }
 

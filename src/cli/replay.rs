@@ -8,13 +8,13 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::output::Output;
+use super::output::{Output, warn};
 use super::{Context, TRY_AGAIN, exit_code};
-use crate::admin::Replay;
+use crate::admin::{Incidents, Overview, Replay};
 use crate::files::mail::{self, MailFile, Mboxes, Progress};
 use crate::ingest::{Origin, Receipt, Refusal};
 use crate::jobs::retention;
-use crate::model::Envelope;
+use crate::model::{Envelope, Incident};
 use crate::server::control::{Access, Client};
 
 const BATCH_MESSAGES: usize = 2048;
@@ -55,20 +55,41 @@ pub fn run(Args { paths, as_new, verify }: Args, context: &mut Context) -> anyho
         (false, false) => Origin::OperatorArchive,
     };
     let (mut client, mut progress) = (context.client(Access::Create), Progress::default());
-    let mut is_deferred = false;
+    let (mut is_deferred, mut last_event_before) = (false, None);
     // A delivery pipe brings one message. Split, a forger's body could shed the `Received` headers that expose it.
     let is_delivery = verify && paths.iter().any(|path| path.as_os_str() == "-");
     for batch in mail::read(&paths, if is_delivery { Mboxes::KeepWhole } else { Mboxes::Split }, BATCH_MESSAGES) {
         let batch: Vec<_> =
             batch.into_iter().filter_map(|file| file.map_err(|cause| progress.fail(cause)).ok()).collect();
-        is_deferred |= !batch.is_empty() && apply(batch, &origin, &mut client, &mut progress, &context.output)?;
+        if batch.is_empty() {
+            continue;
+        }
+        if last_event_before.is_none() {
+            last_event_before = Some(client.call(Overview)?.last_event);
+        }
+        is_deferred |= apply(batch, &origin, &mut client, &mut progress, &context.output)?;
     }
     let summary = progress.finish();
     if summary.messages > 0 {
         client.without_service(|app| retention::sweep(app, &|| true))?;
     }
     context.output.remark(&summary);
+    last_event_before.map(|id| name_incidents(&mut client, id)).transpose()?;
     Ok(if is_deferred { TRY_AGAIN.into() } else { exit_code(summary.failures) })
+}
+
+/// Also with --json, since the suppressions of an old incident have lapsed, and nothing else says so.
+fn name_incidents(client: &mut Client, active_after: u64) -> anyhow::Result<()> {
+    client.each_page(Incidents { active_after, ..Incidents::default() }, |incidents| {
+        for incident @ Incident { id, since, count, .. } in &incidents {
+            warn(format_args!(
+                "incident {id}, since {since} (reports: {count}): {}. {}",
+                incident.in_words(),
+                incident.advice()
+            ));
+        }
+        Ok(true)
+    })
 }
 
 /// Says whether a message was refused that may be taken later.

@@ -55,12 +55,14 @@ fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
         Source::Manual => "an operator's decision",
         Source::Import => "an imported list",
     });
+    let flag = if details.source == Some(Source::Complaint) { "--complaints " } else { "" };
     let held: Vec<String> = story.held.iter().map(u64::to_string).collect();
     let facts = [
         ("Reason", cell(reason.as_ref())),
         ("Cause", cell(cause)),
         ("Since", cell(details.since)),
         ("Until", cell(details.until)),
+        ("Provisional", cell(details.provisional.map(|_| why_provisional(details.incident)))),
         ("Next retry", cell(*next_retry_at)),
         ("Server", cell(details.remote_server.as_ref())),
         ("It said", cell(details.diagnostic.as_ref())),
@@ -68,14 +70,19 @@ fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
         ("Evidence", cell(details.evidence.map(in_words))),
         ("Note", cell(details.note.as_ref())),
         ("Released", cell(story.released_at)),
-        ("Allow list", cell(story.on_allow_list.then_some("never suppressed automatically"))),
+        ("Allow list", cell(story.on_allow_list.then_some("never suppressed by a bounce"))),
         ("Forwarding", cell(failed_forward(story))),
         ("Held", cell((!held.is_empty()).then(|| format!("to apply: bouncebox approve {}", held.join(" "))))),
-        ("To lift it", cell(cause.map(|_| format!("bouncebox release {}", for_a_shell(address))))),
+        ("To lift it", cell(cause.map(|_| format!("bouncebox release {flag}{}", for_a_shell(address))))),
     ];
     let facts =
         facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| vec![format!("  {label}"), fact]);
     std::iter::once(vec![headline]).chain(facts).collect()
+}
+
+fn why_provisional(incident: Option<u64>) -> String {
+    let doubt = incident.map_or("a missing domain may come back".into(), |id| format!("it is part of incident {id}"));
+    format!("{doubt}, so it lapses by itself. Another bounce some days later makes it final")
 }
 
 /// Why the latest hard bounce did not suppress, if it was another mailbox's.

@@ -1,4 +1,4 @@
-//! `[alerts]`: what is worth telling a person, and how often.
+//! `[alerts]`: what counts as trouble, and how often a person is told.
 
 use std::num::NonZeroU64;
 use std::time::Duration;
@@ -17,12 +17,22 @@ pub struct Alerts {
     /// The most time between reminders of a trouble that goes on.
     #[serde(with = "humantime_serde")]
     pub reminder: Duration,
-    /// The time within which `blocks` and `hard_bounces` are counted.
+    /// The time within which the next four are counted.
     #[serde(with = "humantime_serde")]
     pub window: Duration,
+    /// From one provider.
     pub blocks: NonZeroU64,
     /// From one provider.
+    pub deferrals: NonZeroU64,
+    /// From one provider. They start an incident.
     pub hard_bounces: NonZeroU64,
+    /// They start an incident.
+    pub unreachable_domains: NonZeroU64,
+    /// The last three must also be this many times what is usual.
+    pub surge_factor: u32,
+    /// A webhook is far behind if an event has waited this long.
+    #[serde(with = "humantime_serde")]
+    pub webhook_delay: Duration,
     /// The disk is low with less than this free above `store.reserve`.
     pub disk_margin: ByteSize,
 }
@@ -34,7 +44,11 @@ impl Default for Alerts {
             reminder: HOUR,
             window: MINUTE * 10,
             blocks: const { NonZeroU64::new(5).unwrap() },
-            hard_bounces: const { NonZeroU64::new(20).unwrap() },
+            deferrals: const { NonZeroU64::new(10).unwrap() },
+            hard_bounces: const { NonZeroU64::new(50).unwrap() },
+            unreachable_domains: const { NonZeroU64::new(15).unwrap() },
+            surge_factor: 3,
+            webhook_delay: MINUTE * 15,
             disk_margin: ByteSize::mib(128),
         }
     }

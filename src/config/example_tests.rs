@@ -24,8 +24,8 @@ fn in_force(text: &str) -> String {
     let retry = std::mem::take(&mut config.retry);
     let backoffs: Vec<_> = Reason::iter().map(|reason| retry.backoff(reason)).collect();
     let webhooks: Vec<_> = config.webhooks.iter().map(|hook| (hook.format, hook.timeout, hook.max_refusals)).collect();
-    let Retry { stale_after, pace, .. } = retry;
-    format!("{config:?} {backoffs:?} {stale_after:?} {pace} {webhooks:?}")
+    let Retry { max_age, stale_after, pace, .. } = retry;
+    format!("{config:?} {backoffs:?} {max_age:?} {stale_after:?} {pace} {webhooks:?}")
 }
 
 /// The keys of a table, as the error on an unknown one lists them.

@@ -8,6 +8,7 @@ mod example_tests;
 mod http;
 mod retry;
 mod smtp;
+mod suppression;
 pub mod tls;
 mod trust;
 mod webhook;
@@ -28,6 +29,7 @@ pub use self::dkim::Dkim;
 pub use self::http::{Http, Token};
 pub use self::retry::{Backoff, Retry};
 pub use self::smtp::Smtp;
+pub use self::suppression::SuppressionSettings;
 pub use self::trust::{Trust, Unverified};
 pub use self::webhook::{CAMPAIGN_HEADER, Format, Webhook};
 use crate::model::{Address, DAY, Domain, Malformed, Reason};
@@ -41,7 +43,7 @@ pub struct Config {
     pub rules: Option<PathBuf>,
     /// Headers of the returned message to pass on in events.
     pub headers: Vec<String>,
-    /// Never suppressed automatically.
+    /// Never suppressed by a bounce.
     pub allow: Vec<Allowed>,
     pub smtp: Smtp,
     pub http: Http,
@@ -140,14 +142,6 @@ impl TryFrom<String> for Allowed {
     fn try_from(text: String) -> Result<Self, Malformed> {
         if text.contains('@') { text.parse().map(Self::Address) } else { text.parse().map(Self::Domain) }
     }
-}
-
-/// What suppresses an address.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SuppressionSettings {
-    /// The failure of a mailbox counts against an address that forwards to it.
-    pub on_forward: bool,
 }
 
 /// How long things are kept after they arrive. Suppressions do not expire with them.

@@ -29,6 +29,9 @@ pub struct Retry {
     cap: Duration,
     jitter: Within<0, 1>,
     max_attempts: NonZeroU32,
+    /// A message that was first sent longer ago is neither retried nor revived.
+    #[serde(with = "humantime_serde")]
+    pub max_age: Duration,
     /// A retry that is overdue by more than this becomes a dead letter.
     #[serde(with = "humantime_serde")]
     pub stale_after: Duration,
@@ -39,12 +42,12 @@ pub struct Retry {
 }
 
 impl Retry {
-    /// The reason's own table wins, then the reason's defaults, then `[retry]`.
+    /// The reason's own table wins, then the reason's defaults, then `[retry]`. No default allows more attempts than that.
     pub fn backoff(&self, reason: Reason) -> Backoff {
         let Self { base, factor: Within(factor), cap, jitter: Within(jitter), max_attempts, .. } = *self;
         let mut backoff = Backoff { base, factor, cap, jitter, max_attempts: max_attempts.get() };
         if matches!(reason, Reason::MailboxFull | Reason::Expired) {
-            backoff = Backoff { base: HOUR * 4, max_attempts: 3, ..backoff };
+            backoff = Backoff { base: HOUR * 4, max_attempts: backoff.max_attempts.min(3), ..backoff };
         }
         self.by_reason.get(&reason).map_or(backoff, |written| written.over(backoff))
     }
@@ -58,6 +61,7 @@ impl Default for Retry {
             cap: DAY,
             jitter: Within(0.2),
             max_attempts: const { NonZeroU32::new(5).unwrap() },
+            max_age: DAY * 7,
             stale_after: DAY,
             pace: const { NonZeroU32::new(100).unwrap() },
             by_reason: BTreeMap::new(),

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantNames};
 use url::Url;
 
-use crate::model::EventType;
+use crate::model::{Alert, EventType, Topic};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
@@ -39,6 +39,7 @@ pub struct Webhook {
     /// How often one event is refused, while the endpoint accepts others, before it is skipped.
     pub max_refusals: u32,
     events: Option<Vec<EventType>>,
+    topics: Option<Vec<Topic>>,
 }
 
 impl Webhook {
@@ -50,6 +51,12 @@ impl Webhook {
             (None, Format::Slack) => r#type == EventType::Alert,
             (None, Format::Listmonk) => LISTMONK_EVENTS.contains(&r#type),
         }
+    }
+
+    /// Its own trouble is for the others to tell.
+    pub fn wants_alert(&self, alert: &Alert) -> bool {
+        alert.webhook.as_ref() != Some(&self.name)
+            && self.topics.as_ref().is_none_or(|topics| topics.contains(&alert.topic))
     }
 }
 
@@ -71,6 +78,7 @@ struct WrittenWebhook {
     #[serde(default)]
     format: Format,
     events: Option<Vec<Pattern>>,
+    topics: Option<Vec<Topic>>,
     #[serde(default, with = "humantime_serde")]
     timeout: Option<Duration>,
     max_refusals: Option<NonZeroU32>,
@@ -80,7 +88,7 @@ impl TryFrom<WrittenWebhook> for Webhook {
     type Error = &'static str;
 
     fn try_from(
-        WrittenWebhook { url, secret, format, events, timeout, max_refusals }: WrittenWebhook,
+        WrittenWebhook { url, secret, format, events, topics, timeout, max_refusals }: WrittenWebhook,
     ) -> Result<Self, Self::Error> {
         const NOT_A_URL: &str = "the webhook's `url` is not an http:// or https:// URL";
         let mut url = Url::parse(&url).ok().filter(|url| ["http", "https"].contains(&url.scheme())).ok_or(NOT_A_URL)?;
@@ -113,7 +121,7 @@ impl TryFrom<WrittenWebhook> for Webhook {
             return Err("the webhook's `timeout` is not from 1ms to 10m");
         }
         let digest = blake3::hash(url.as_str().as_bytes()).to_hex();
-        Ok(Self {
+        let webhook = Self {
             name: format!("{format}-{}-{}", url.host_str().unwrap_or_default(), &digest[..8]),
             authorization: credentials.map(|credentials| format!("Basic {}", BASE64.encode(&credentials))),
             max_refusals: max_refusals.map_or(10, NonZeroU32::get),
@@ -122,7 +130,13 @@ impl TryFrom<WrittenWebhook> for Webhook {
             signing_key,
             timeout,
             events,
-        })
+            topics,
+        };
+        match &webhook.topics {
+            Some(topics) if topics.is_empty() => Err("the webhook's `topics` is empty: leave it out instead"),
+            Some(_) if !webhook.wants(EventType::Alert) => Err("the webhook has `topics`, but gets no alert.raised"),
+            _ => Ok(webhook),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //! or applies each report.
 
 use super::receipt::Refusal;
+use super::watch::{Watched, want_counts};
 use super::{Claim, Examined, Receipt, Settled};
 use crate::app::App;
 use crate::config::Config;
@@ -18,6 +19,11 @@ pub fn commit(app: &App, batch: Vec<Examined>) -> store::Result<Vec<Result<Recei
         let claims = || batch.iter().flat_map(|message| &message.claims);
         transaction.want(DAY_FILES, &[false, true].map(|from_strangers| DayFile { day: now.day(), from_strangers }));
         transaction.want(MARKERS, claims().map(|claim| &claim.marker));
+        for message in batch.iter().filter(|_| app.store.engine().is_remote()) {
+            for (address, finding) in message.claims.iter().filter_map(|claim| claim.about.as_ref()) {
+                want_counts(transaction, Case::new(address, finding, &app.config, message.at, now));
+            }
+        }
         transaction.prefetch(HISTORIES, claims().filter_map(|claim| Some(&claim.about.as_ref()?.0)))?;
         let mut writer = Writer { transaction, config: &app.config, now };
         batch.into_iter().map(|message| writer.commit(message)).collect::<store::Result<_>>()
@@ -41,16 +47,23 @@ pub fn hold_or_apply(
     transaction: &mut Transaction,
     config: &Config,
     address: &Address,
-    entry: Entry,
+    mut entry: Entry,
     is_believed: bool,
     apply: fn(Case, &mut History) -> Vec<Effect>,
 ) -> store::Result<Entry> {
-    let entry = transaction.decide(address, entry, |history, Entry { finding, effects, at, logged_at, .. }| {
-        let case = |finding| Case { address, finding, config, at: *at, now: *logged_at, chance: fastrand::f64() };
-        let believed = finding.as_ref().filter(|_| is_believed);
-        let added = believed.map_or_else(|| vec![Effect::Held], |finding| apply(case(finding), history));
-        effects.iter().cloned().chain(added).collect()
+    let (at, now, mut watched) = (entry.at, entry.logged_at, None);
+    if let Some(finding) = entry.finding.as_mut().filter(|_| is_believed) {
+        finding.incident = None;
+        watched = Watched::count(transaction, Case::new(address, finding, config, at, now))?;
+        finding.incident = watched.as_ref().and_then(|watched| watched.incident);
+    }
+    let entry = transaction.decide(address, entry, |history, entry| {
+        let case = Case::of(entry, config, now).filter(|_| is_believed);
+        let added =
+            case.map_or_else(|| vec![Effect::Held], |case| apply(Case { chance: fastrand::f64(), ..case }, history));
+        entry.effects.iter().cloned().chain(added).collect()
     })?;
+    watched.map(|watched| watched.list(transaction, entry.id)).transpose()?;
     if is_believed {
         transaction.count(&entry, 1);
     }

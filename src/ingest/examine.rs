@@ -81,7 +81,7 @@ fn examine_up_to(
     let envelope = if let Origin::Network(envelope) = origin { Some(envelope) } else { None };
     let weighing = Weighing::of(&mut report, envelope, &app.signing_keys(), &app.config.trust, now);
 
-    let Report { kind, recipients, original, reporting_server, date, provenance, .. } = report;
+    let Report { kind, recipients, original, reporting_server, date, sent_at, provenance, .. } = report;
     let date = date.map(|date| date.min(now));
     let (at, written_at) = match origin {
         Origin::Network(_) => (now, date.filter(|&date| now.since(date) <= LONGEST_TRANSIT).unwrap_or(now)),
@@ -89,6 +89,11 @@ fn examine_up_to(
         // Archived mail without a date may be of any age, so it does not undo a release.
         Origin::OperatorArchive => (date.unwrap_or(now), date.unwrap_or_default()),
     };
+    // What counts is how old the message was when it failed, even if the report's own date is not taken.
+    let sent_at = sent_at.map(|sent_at| match date {
+        Some(date) => written_at - date.since(sent_at),
+        None => sent_at.min(at),
+    });
     let (mut claims, mut unverified, mut rest) = (Vec::new(), 0, 0);
     let is_long = recipients.len() > MOST_HELD_SINGLY;
     for recipient in recipients {
@@ -113,6 +118,8 @@ fn examine_up_to(
             replayed: matches!(origin, Origin::OperatorArchive),
             doubt,
             outside,
+            sent_at,
+            incident: None,
         };
         claims
             .push(Claim { marker: marker(&provenance.fingerprint, address.as_str()), about: Some((address, finding)) });

@@ -7,8 +7,10 @@ mod commit;
 mod examine;
 mod intake;
 mod receipt;
+mod watch;
 
 pub use self::commit::{check_room, commit, hold_or_apply};
 pub use self::examine::{Claim, Examined, MOST_HELD_SINGLY, Origin, examine, examine_kept};
 pub use self::intake::Intake;
 pub use self::receipt::{Outcome, Receipt, Refusal, Settled};
+pub use self::watch::erase_counts;

@@ -1,7 +1,8 @@
-//! Watches the log and the disk, and reports problems: in the service's log, and as an event that webhooks carry.
+//! Watches the log, the disk and the webhooks, and reports problems: in the service's log, and as an event that webhooks carry.
 //!
 //! A digest is committed together with the alert state, so no restart or other node sends it again.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,12 +12,16 @@ use super::Tasks;
 use super::exclusive::{self, ExclusiveJob, Round};
 use crate::app::App;
 use crate::ingest::check_room;
-use crate::model::{DAY, Effect, Entry, Topic};
+use crate::model::{Alert, DAY, Effect, Entry, Topic};
 use crate::policy::alerts::AlertState;
-use crate::store::{ALERT_STATE, Error, LOG, Read, Result};
+use crate::store::{ALERT_STATE, Error, LOG, POSITIONS, Read, Result};
 
 const TICK: Duration = Duration::from_secs(1);
 const PAGE: usize = 250;
+/// A webhook is far behind with this many events to go, however new they are.
+const MOST_BEHIND: u64 = 10_000;
+/// After a restart or a replay, a sound webhook needs a moment.
+const TICKS_TO_CATCH_UP: u32 = 10;
 
 /// The last digest for which the disk had no room. Webhooks take it from here.
 pub type Unlogged = Arc<Mutex<Option<Entry>>>;
@@ -45,6 +50,8 @@ struct Alerter {
     stored: AlertState,
     /// A digest waits one tick, so that a burst makes one digest.
     was_due: bool,
+    /// By webhook, the ticks in a row for which it has been far behind.
+    behind_for: HashMap<String, u32>,
     unlogged: Unlogged,
 }
 
@@ -52,7 +59,7 @@ impl Alerter {
     fn load(app: &App, unlogged: Unlogged) -> Result<Self> {
         let stored = app.store.get(ALERT_STATE, &())?;
         let state = stored.clone().map_or_else(|| first_unseen_event(app).map(AlertState::starting_after), Ok)?;
-        Ok(Self { state, stored: stored.unwrap_or_default(), was_due: false, unlogged })
+        Ok(Self { state, stored: stored.unwrap_or_default(), was_due: false, behind_for: HashMap::new(), unlogged })
     }
 
     /// False if another node has sent a digest meanwhile. This node then takes over that one's state.
@@ -70,6 +77,26 @@ impl Alerter {
         self.stored = theirs.unwrap_or(state);
         self.state = self.stored.clone();
         Ok(is_ours)
+    }
+
+    fn webhook_troubles(&mut self, app: &App) -> Result<Vec<Alert>> {
+        let (store, mut troubles) = (&app.store, Vec::new());
+        for name in app.config.webhooks.iter().map(|webhook| &webhook.name) {
+            let Some(position) = store.get(POSITIONS, name)? else { continue };
+            let oldest = store.scan(LOG.all().from(&(position.after + 1)), 1)?.pop();
+            let is_behind = oldest
+                .is_some_and(|(_, entry)| app.now().since(entry.logged_at) >= app.config.alerts.webhook_delay)
+                || store.totals()?.last_event.saturating_sub(position.after) >= MOST_BEHIND;
+            let ticks = self.behind_for.entry(name.clone()).or_default();
+            *ticks = if is_behind { ticks.saturating_add(1) } else { 0 };
+            let topic = match () {
+                () if position.is_failing => Topic::WebhookFailing,
+                () if *ticks >= TICKS_TO_CATCH_UP => Topic::WebhookBehind,
+                () => continue,
+            };
+            troubles.push(Alert { webhook: Some(name.clone()), ..Alert::new(topic) });
+        }
+        Ok(troubles)
     }
 
     fn raise(&mut self, app: &App) -> Result<()> {
@@ -100,7 +127,8 @@ impl ExclusiveJob for Alerter {
         if entries.len() == PAGE {
             return Ok(Round::More);
         }
-        self.state.see_disk(disk_topic(app)?, app.now(), settings);
+        let troubles = disk_topic(app)?.map(Alert::new).into_iter().chain(self.webhook_troubles(app)?);
+        self.state.see_states(troubles, app.now(), settings);
         let is_due = self.state.is_due(settings, app.now());
         if std::mem::replace(&mut self.was_due, is_due) && is_due {
             self.raise(app)?;

@@ -1,15 +1,18 @@
-//! Deletes raw messages, log entries, tallies and duplicate markers once they are old. Suppressions stay.
+//! Deletes raw messages, log entries, counts, incidents and duplicate markers once they are old. Suppressions stay.
 //!
 //! It works in small transactions, so ingest goes on, and it can stop between any two. Ages are counted up to the last
 //! time that is not in doubt, so a clock that jumps ahead deletes nothing.
 
 use super::scheduler;
 use crate::app::App;
-use crate::model::{DAY, Time};
+use crate::config::{Config, Retention};
+use crate::model::{Address, DAY, History, Time};
 use crate::policy;
 use crate::policy::clock::ClockRecord;
+use crate::policy::incidents::BASELINE;
 use crate::store::{
-    CLOCK, DAY_FILES, DEAD_LETTERS, HELD, HISTORIES, LAST_SWEEP, LOG, MARKERS, REVIEWS, Read, Result, TALLIES,
+    CANDIDATES, CLOCK, COUNTS, Cursor, DAY_FILES, DEAD_LETTERS, HELD, HISTORIES, INCIDENT_REPORTS, INCIDENTS, Key,
+    LAST_SWEEP, LOG, MARKERS, REVIEWS, Read, Result, TALLIES, Table, Transaction, Value,
 };
 
 const BATCH: usize = 250;
@@ -24,9 +27,8 @@ pub fn sweep(app: &App, go_on: &dyn Fn() -> bool) -> Result<()> {
     {
         while go_on() && drop_entries(app, last, now)? == BATCH {}
     }
-    // Markers are in no order of time, so finding the old ones takes a pass over all. One a day is enough.
     if app.store.get(LAST_SWEEP, &())?.is_none_or(|last| now.distance(last) >= DAY) {
-        drop_markers(app, now, go_on)?;
+        drop_unordered(app, now, go_on)?;
     }
     if clock.jumped_to.is_none() {
         scheduler::fire_misdated(app)?;
@@ -95,31 +97,48 @@ fn drop_entries(app: &App, last: u64, now: Time) -> Result<usize> {
                 transaction.erase_message(mail.raw_id);
             }
             let Some(address) = &entry.address else { continue };
-            let review_at = transaction.amend(address, |history| {
-                history.last_entry.take_if(|last| *last == entry.id)?;
-                policy::forget_old(history, now)
-            })?;
-            if let Some(review_at) = review_at {
-                transaction.put(REVIEWS, &(review_at, address.clone()), address)?;
+            if transaction.amend(address, |history| history.last_entry.take_if(|last| *last == entry.id))?.is_some() {
+                forget_old(transaction, &app.config, address, now)?;
             }
         }
         Ok(expired.len())
     })
 }
 
-fn drop_markers(app: &App, now: Time, go_on: &dyn Fn() -> bool) -> Result<()> {
-    let oldest_kept = now - app.config.retention.duplicates;
+/// Drops what no longer matters from a history. Once it has no log entry left, only a review brings it back here.
+pub(super) fn forget_old(transaction: &mut Transaction, config: &Config, address: &Address, now: Time) -> Result<()> {
+    let forget =
+        |history: &mut History| policy::forget_old(history, config, now).filter(|_| history.last_entry.is_none());
+    let review_at = transaction.amend(address, forget)?;
+    review_at.map_or(Ok(()), |review_at| transaction.put(REVIEWS, &(review_at, address.clone()), address))
+}
+
+/// These tables are in no order of time, so finding their old records takes a pass over all. One a day is enough.
+fn drop_unordered(app: &App, now: Time, go_on: &dyn Fn() -> bool) -> Result<()> {
+    let Retention { events, duplicates, .. } = app.config.retention;
+    drop_where(app, MARKERS, go_on, |_, seen| now.since(seen.at) > duplicates)?;
+    drop_where(app, CANDIDATES, go_on, |_, candidate| now.since(candidate.logged_at) > DAY)?;
+    drop_where(app, COUNTS, go_on, |key, _| key.last_number() < (now - BASELINE).day().into())?;
+    drop_where(app, INCIDENT_REPORTS, go_on, |_, report| now.since(report.logged_at) > events)?;
+    drop_where(app, INCIDENTS, go_on, |_, record| now.since(record.logged_at) > events)?;
+    if go_on() { app.store.write(|transaction| transaction.put(LAST_SWEEP, &(), &now)) } else { Ok(()) }
+}
+
+fn drop_where<K: Key, V: Value>(
+    app: &App,
+    table: Table<K, V>,
+    go_on: &dyn Fn() -> bool,
+    is_old: impl Fn(&Cursor, &V) -> bool,
+) -> Result<()> {
     let mut after = None;
     while go_on() {
-        let mut markers = app.store.scan(MARKERS.all().after(after.as_ref()), BATCH * 4)?;
-        let Some((last, _)) = markers.last() else {
-            return app.store.write(|transaction| transaction.put(LAST_SWEEP, &(), &now));
-        };
+        let mut records = app.store.scan(table.all().after(after.as_ref()), BATCH * 4)?;
+        let Some((last, _)) = records.last() else { break };
         after = Some(last.clone());
-        markers.retain(|(_, seen)| seen.at < oldest_kept);
-        if !markers.is_empty() {
+        records.retain(|(key, value)| is_old(key, value));
+        if !records.is_empty() {
             app.store.write(|transaction| {
-                markers.iter().for_each(|(cursor, _)| transaction.delete_at(MARKERS, cursor));
+                records.iter().for_each(|(cursor, _)| transaction.delete_at(table, cursor));
                 Result::<()>::Ok(())
             })?;
         }

@@ -1,15 +1,18 @@
-//! Fires retries and ends temporary suppressions when their time comes.
+//! Fires retries and ends temporary suppressions and incidents when their time comes.
 //!
 //! The schedule is in the store, and an item leaves it in the commit that logs its event. So it fires exactly once,
 //! whatever restarts and however many nodes run this.
 
 use std::time::Duration;
 
+use super::retention;
 use crate::app::App;
-use crate::model::{DAY, Entry, Time};
+use crate::model::{DAY, Effect, Entry, Time};
 use crate::policy::clock::LONGEST_STEP;
 use crate::policy::{self, retries};
-use crate::store::{HISTORIES, REVIEWS, Read, Result, SCHEDULE, ScheduleKey, Scheduled, Span};
+use crate::store::{
+    HISTORIES, INCIDENTS, OPEN_INCIDENTS, REVIEWS, Read, Result, SCHEDULE, ScheduleKey, Scheduled, Span,
+};
 
 const TICKS_A_SECOND: u32 = 5;
 pub const TICK: Duration = Duration::from_millis(1000 / TICKS_A_SECOND as u64);
@@ -45,7 +48,7 @@ impl Scheduler {
         fire_some(app, overdue, (self.allowance / TICKS_A_SECOND) as usize)?;
         while fire_some(app, || SCHEDULE.all().from(&missed).before(&next), BATCH)? == BATCH {}
         while now.since(clock.believed) <= LONGEST_DOWNTIME && review_some(app, next)? == BATCH {}
-        Ok(())
+        end_incidents(app, next)
     }
 }
 
@@ -98,7 +101,29 @@ fn review_some(app: &App, before: Time) -> Result<usize> {
         for (cursor, address) in &due {
             transaction.delete_at(REVIEWS, cursor);
             transaction.decide(address, Entry::new(now), |history, _| policy::review(history, now))?;
+            retention::forget_old(transaction, &app.config, address, now)?;
         }
         Ok(due.len())
+    })
+}
+
+fn end_incidents(app: &App, before: Time) -> Result<()> {
+    if app.store.scan(OPEN_INCIDENTS.all().before(&before), 1)?.is_empty() {
+        return Ok(());
+    }
+    app.store.write(|transaction| {
+        for (cursor, id) in transaction.scan(OPEN_INCIDENTS.all().before(&before), BATCH)? {
+            transaction.delete_at(OPEN_INCIDENTS, &cursor);
+            let Some(mut record) = transaction.get(INCIDENTS, &id)? else { continue };
+            if record.ends_at >= before {
+                transaction.put(OPEN_INCIDENTS, &(record.ends_at, id), &id)?;
+                continue;
+            }
+            record.incident.ended = true;
+            let effects = vec![Effect::IncidentEnded(record.incident.clone())];
+            transaction.log(&mut Entry { at: record.ends_at, effects, ..Entry::new(app.now()) })?;
+            transaction.put(INCIDENTS, &id, &record)?;
+        }
+        Ok(())
     })
 }

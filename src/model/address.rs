@@ -56,6 +56,11 @@ impl Address {
         self.0.rsplit_once('@').map_or("", |(_, domain)| domain)
     }
 
+    /// The part of its domain that an owner registered, or all of it where there is no such part.
+    pub(crate) fn registered_domain(&self) -> &str {
+        registered(self.domain()).unwrap_or(self.domain())
+    }
+
     /// Whether `target` is only this mailbox under another name, such as a server gives it for routing.
     pub(crate) fn is_rewritten_as(&self, target: &Self) -> bool {
         let untagged = |address| Self::local_part(address).split('+').next();

@@ -8,6 +8,7 @@ use strum::Display;
 use utoipa::ToSchema;
 
 use super::address::Domain;
+use super::incident::Incident;
 use super::report::Reason;
 
 /// The most urgent first.
@@ -17,13 +18,25 @@ use super::report::Reason;
 pub enum Topic {
     DiskFull,
     DiskLow,
+    Incidents,
+    WebhookFailing,
+    WebhookBehind,
     Blocks,
+    Deferrals,
     /// Messages whose retries were given up.
     DeadLetters,
     HeldReports,
+    /// Only in events of format version 1.
     HardBounces,
-    /// Dead letters that were never retried. Every sender has some, so they are counted apart.
+    /// Only in events of format version 1.
     Undeliverable,
+}
+
+impl Topic {
+    /// Whether it is about how things stand, and not about things that happened.
+    pub fn is_a_state(self) -> bool {
+        matches!(self, Self::DiskFull | Self::DiskLow | Self::WebhookFailing | Self::WebhookBehind)
+    }
 }
 
 /// One line of a digest: what has happened on one topic since the last digest that had it.
@@ -35,13 +48,32 @@ pub struct Alert {
     pub reasons: BTreeMap<Reason, u64>,
     /// The ids of the first few events.
     pub examples: Vec<u64>,
+    /// The incident that has started or ended.
+    #[serde(default)]
+    pub incident: Option<Incident>,
+    /// The name of the webhook that is in trouble.
+    #[serde(default)]
+    pub webhook: Option<String>,
 }
 
 impl Alert {
     const EXAMPLES: usize = 3;
 
-    pub fn new(topic: Topic, provider: Option<Domain>) -> Self {
-        Self { topic, provider, count: 0, reasons: BTreeMap::new(), examples: Vec::new() }
+    /// One occurrence.
+    pub fn new(topic: Topic) -> Self {
+        let (provider, reasons, examples, incident, webhook) = Default::default();
+        Self { topic, provider, count: 1, reasons, examples, incident, webhook }
+    }
+
+    /// About the same trouble, with nothing to tell yet.
+    pub fn emptied(&self) -> Self {
+        Self { count: 0, reasons: BTreeMap::new(), examples: Vec::new(), ..self.clone() }
+    }
+
+    pub fn is_about_the_same(&self, other: &Self) -> bool {
+        let stage = |alert: &Self| alert.incident.as_ref().map(|incident| (incident.id, incident.ended));
+        (self.topic, &self.provider, &self.webhook, stage(self))
+            == (other.topic, &other.provider, &other.webhook, stage(other))
     }
 
     pub fn add(&mut self, other: Self) {
@@ -49,22 +81,38 @@ impl Alert {
         other.reasons.into_iter().for_each(|(reason, count)| *self.reasons.entry(reason).or_default() += count);
         self.examples.extend(other.examples);
         self.examples.truncate(Self::EXAMPLES);
+        self.incident = other.incident;
     }
 }
 
-/// One sentence on what happened, and one on what to do. Backticks mark what is not prose.
+/// What happened, and what to do. Backticks mark what is not prose.
 impl fmt::Display for Alert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let reasons: Vec<String> = self.reasons.iter().map(|(reason, count)| format!("{reason} {count}")).collect();
         let (count, reasons, s) = (self.count, reasons.join(", "), if self.count == 1 { "" } else { "s" });
-        let provider = self.provider.as_ref().map_or("", Domain::as_str);
+        let provider = self.provider.as_ref().map(|provider| format!("`{provider}`")).unwrap_or_default();
+        let by = if provider.is_empty() { "" } else { " by " };
+        let webhook = self.webhook.as_deref().unwrap_or_default();
         match self.topic {
             Topic::DiskFull => write!(f, "The disk is nearly full, and mail is being deferred. Free some space."),
             Topic::DiskLow => write!(f, "The disk is low, and mail will soon be deferred. Free some space."),
+            Topic::Incidents => self.incident.iter().try_for_each(|incident @ Incident { id, count, ended, .. }| {
+                let stage = if *ended { format!("has ended (reports: {count})") } else { "has started".into() };
+                write!(f, "Incident {id} {stage}: {}. {}", incident.in_words(), incident.advice())
+            }),
+            Topic::WebhookFailing => {
+                write!(f, "The webhook `{webhook}` is failing, and its events are waiting. `bouncebox stats` says why.")
+            }
+            Topic::WebhookBehind => write!(f, "The webhook `{webhook}` is far behind. See `bouncebox stats`."),
             Topic::Blocks => write!(
                 f,
-                "{count} message{s} blocked ({reasons}): the sender has a problem. \
+                "{count} message{s} blocked{by}{provider} ({reasons}): the sender has a problem. \
                  See `bouncebox events --type report.block`."
+            ),
+            Topic::Deferrals => write!(
+                f,
+                "{count} message{s} deferred by {provider} ({reasons}): send to it more slowly. \
+                 See `bouncebox events --type report.soft,report.delayed`."
             ),
             Topic::DeadLetters => {
                 write!(f, "{count} dead letter{s} with retries given up ({reasons}). See `bouncebox retries --dead`.")
@@ -74,7 +122,7 @@ impl fmt::Display for Alert {
             }
             Topic::HardBounces => write!(
                 f,
-                "A surge of {count} hard bounce{s} from `{provider}` ({reasons}). \
+                "A surge of {count} hard bounce{s} from {provider} ({reasons}). \
                  If the provider is at fault, `bouncebox release --domain NAME --since TIME` undoes them."
             ),
             Topic::Undeliverable => {

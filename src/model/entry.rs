@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 use super::address::Address;
 use super::alert::Alert;
 use super::doubt::Doubt;
+use super::incident::{Incident, PartOf};
 use super::report::{FoundIn, Kind, Original, Verdict};
 use super::time::Time;
 
@@ -73,6 +74,22 @@ pub struct Finding {
     pub doubt: Option<Doubt>,
     #[serde(default)]
     pub outside: Option<Outside>,
+    /// When the returned message was sent, if the report says.
+    #[serde(default)]
+    pub sent_at: Option<Time>,
+    #[serde(default)]
+    pub incident: Option<PartOf>,
+}
+
+impl Finding {
+    /// Whether our own server or an operator vouches for it, so that its recipient cannot have written it.
+    pub fn is_first_hand(&self) -> bool {
+        self.outside.is_none() && !matches!(self.evidence, Evidence::Unverified | Evidence::Dkim)
+    }
+
+    pub fn incident_id(&self) -> Option<u64> {
+        self.incident.map(|incident| incident.id)
+    }
 }
 
 /// Marks a report that only a signature vouches for. Its recipient could have written all of it.
@@ -141,6 +158,8 @@ pub enum Effect {
     Suppressed {
         reason: String,
         until: Option<Time>,
+        #[serde(default)]
+        provisional: bool,
     },
     Spared(Why),
     Released(Option<Why>),
@@ -173,6 +192,8 @@ pub enum Effect {
     RestHeld {
         count: u64,
     },
+    IncidentStarted(Incident),
+    IncidentEnded(Incident),
 }
 
 /// Why an address was spared or released, or a message given up.
@@ -190,4 +211,6 @@ pub enum Why {
     Overdue,
     Reclassified,
     Forwarded,
+    OurFault,
+    TooOld,
 }

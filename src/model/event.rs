@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 use utoipa::ToSchema;
 
-use super::address::Address;
+use super::address::{Address, Domain};
 use super::alert::Alert;
 use super::doubt::{Doubt, HOW_TO_VERIFY};
 use super::entry::{Effect, Entry, Evidence, Finding, Why};
+use super::incident::IncidentKind;
 use super::report::{Class, FoundIn, Kind};
 use super::time::Time;
 
@@ -61,6 +62,10 @@ pub enum EventType {
     Imported,
     #[strum(serialize = "keys.rotated")]
     KeysRotated,
+    #[strum(serialize = "incident.started")]
+    IncidentStarted,
+    #[strum(serialize = "incident.ended")]
+    IncidentEnded,
     #[strum(serialize = "alert.raised")]
     Alert,
 }
@@ -135,6 +140,10 @@ pub struct Details {
     pub attempt: Option<u32>,
     pub due_at: Option<Time>,
     pub until: Option<Time>,
+    pub provisional: Option<bool>,
+    pub incident: Option<u64>,
+    pub incident_kind: Option<IncidentKind>,
+    pub provider: Option<Domain>,
     pub why: Option<Why>,
     pub count: Option<u64>,
     pub by: Option<String>,
@@ -143,8 +152,16 @@ pub struct Details {
     pub text: Option<String>,
 }
 
+impl Details {
+    pub fn of_digest(alerts: Vec<Alert>) -> Self {
+        let text = alerts.iter().map(Alert::to_string).collect::<Vec<_>>().join("\n");
+        Self { alerts: Some(alerts), text: Some(text), ..Self::default() }
+    }
+}
+
 impl From<Finding> for Details {
     fn from(finding: Finding) -> Self {
+        let incident = finding.incident_id();
         let Finding { verdict, original, found_in, forwarded_to, reporting_server, evidence, replayed, .. } = finding;
         Self {
             class: Some(verdict.class),
@@ -164,6 +181,7 @@ impl From<Finding> for Details {
             envelope_id: original.envelope_id,
             list_id: original.list_id,
             headers: Some(original.headers),
+            incident,
             ..Self::default()
         }
     }
@@ -203,6 +221,8 @@ impl Entry {
             Effect::DeadLetter { .. } => EventType::DeadLetter,
             Effect::Imported { .. } => EventType::Imported,
             Effect::KeysRotated => EventType::KeysRotated,
+            Effect::IncidentStarted(_) => EventType::IncidentStarted,
+            Effect::IncidentEnded(_) => EventType::IncidentEnded,
             Effect::Alerted(_) => EventType::Alert,
         }
     }
@@ -215,7 +235,17 @@ impl Entry {
             ..self.finding.clone().map(Details::from).unwrap_or_default()
         };
         match *effect {
-            Effect::Suppressed { ref reason, until } => Details { reason: Some(reason.clone()), until, ..shared },
+            Effect::Suppressed { ref reason, until, provisional } => {
+                Details { reason: Some(reason.clone()), until, provisional: provisional.then_some(true), ..shared }
+            }
+            Effect::IncidentStarted(ref incident) | Effect::IncidentEnded(ref incident) => Details {
+                incident: Some(incident.id),
+                incident_kind: Some(incident.kind),
+                provider: incident.provider.clone(),
+                count: incident.ended.then_some(incident.count),
+                replayed: Some(incident.replayed),
+                ..shared
+            },
             Effect::Held => {
                 let doubt = self.finding.as_ref().and_then(|finding| finding.doubt.as_ref());
                 let to_verify = doubt.map_or(HOW_TO_VERIFY.into(), Doubt::remedy);
@@ -237,10 +267,7 @@ impl Entry {
             }
             Effect::RetriesCancelled { count } | Effect::Imported { count } => Details { count: Some(count), ..shared },
             Effect::DeadLetter { attempt, why } => Details { attempt: Some(attempt), why: Some(why), ..shared },
-            Effect::Alerted(ref alerts) => {
-                let text = alerts.iter().map(Alert::to_string).collect::<Vec<_>>().join("\n");
-                Details { alerts: Some(alerts.clone()), text: Some(text), ..shared }
-            }
+            Effect::Alerted(ref alerts) => Details::of_digest(alerts.clone()),
             _ => shared,
         }
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 use utoipa::ToSchema;
 
-use super::entry::Evidence;
+use super::entry::{Effect, Evidence};
 use super::report::{Class, Reason, Verdict};
 use super::time::Time;
 
@@ -20,6 +20,8 @@ pub struct History {
     pub last_entry: Option<u64>,
     #[serde(default)]
     pub allowance: Option<Allowance>,
+    #[serde(default)]
+    pub unconfirmed: Option<Unconfirmed>,
 }
 
 impl History {
@@ -44,13 +46,32 @@ pub struct Suppression {
     pub verdict: Option<Verdict>,
     pub evidence: Option<Evidence>,
     pub note: Option<String>,
+    /// It lapses at `until`, unless a later bounce confirms it.
+    #[serde(default)]
+    pub provisional: bool,
+    /// The id of the incident that caused it.
+    #[serde(default)]
+    pub incident: Option<u64>,
 }
 
 impl Suppression {
     /// One that no report backs.
     pub fn stated(source: Source, reason: String, since: Time, note: Option<String>) -> Self {
-        Self { source, reason, since, until: None, verdict: None, evidence: None, note }
+        let (until, verdict, evidence, provisional, incident) = Default::default();
+        Self { source, reason, since, until, verdict, evidence, note, provisional, incident }
     }
+
+    pub fn as_effect(&self) -> Effect {
+        Effect::Suppressed { reason: self.reason.clone(), until: self.until, provisional: self.provisional }
+    }
+}
+
+/// The first hard bounce that suppressed only provisionally. It outlasts that suppression, for a later one to confirm.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unconfirmed {
+    pub at: Time,
+    /// The id of its incident. Without one, it was the domain that was not found.
+    pub incident: Option<u64>,
 }
 
 /// What caused a suppression. The weakest is first, and a stronger cause replaces a weaker one.
@@ -73,7 +94,7 @@ pub struct SoftFailure {
 }
 
 /// Stands for a Message-ID or a subject, which keeps a history small whatever their length.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TextHash(pub u64);
 
 impl TextHash {
@@ -94,11 +115,14 @@ pub struct Tracked {
     pub subject: TextHash,
     /// The attempt that comes next.
     pub attempt: u32,
-    /// Failures in a row that each followed a retry, even if nothing else links their messages.
+    /// How many Message-IDs in a row have each failed after a retry of the one before.
     pub run: u32,
     pub reason: Reason,
     pub due_at: Time,
     pub phase: Phase,
+    /// When it was first sent.
+    #[serde(default)]
+    pub sent_at: Option<Time>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

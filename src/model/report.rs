@@ -130,6 +130,14 @@ pub struct Verdict {
     pub link: Option<Link>,
 }
 
+impl Verdict {
+    /// Whether somebody else's server refused the sender or slowed it down. A block under a 4xx code is a soft bounce,
+    /// and the first sign of a lasting one.
+    pub(crate) fn is_against_sender(&self) -> bool {
+        (self.reason.class() == Class::Block || self.reason == Reason::RateLimited) && self.rule != "own-refusal"
+    }
+}
+
 /// What ties a report's words to its recipient. Without one, a report is not `hard`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -220,6 +228,9 @@ pub struct Report {
     pub reporting_server: Option<String>,
     /// The report's own `Date`, or else that of its newest `Received` header.
     pub date: Option<Time>,
+    /// When the returned message was sent, by its `Date` or the report's `Arrival-Date`.
+    #[serde(skip)]
+    pub sent_at: Option<Time>,
     /// The verdict of a report that names nobody, or only a guess. A return path can still say whose it is.
     #[serde(skip)]
     pub unaddressed: Option<Verdict>,

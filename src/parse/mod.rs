@@ -14,7 +14,7 @@ use std::cell::OnceCell;
 
 use self::cues::{Cue, Cues, Section};
 use self::format::{dsn, feedback, ses};
-use self::mail::headers::Headers;
+use self::mail::headers::{Headers, date_in};
 use self::mail::mime::Parts;
 use self::notice::{bounce, passages, reply, returned, sendmail, wrapping};
 use crate::model::{Address, FoundIn, Kind, Limit, NamedBy, Original, Reason, Report, Status, refusal_codes, text};
@@ -96,7 +96,7 @@ pub struct Message<'a> {
 pub struct Wanted<'a> {
     /// Those of the returned message to extract.
     pub headers: &'a [String],
-    /// The fingerprint and the hops, which only trust and the duplicate check need.
+    /// The fingerprint, the hops and the returned message's date, which only the service needs.
     pub evidence: bool,
 }
 
@@ -149,7 +149,7 @@ fn read_message(
     parsed.report.original =
         Original { message_id: original.message_id.or_else(|| headers.id("In-Reply-To")), ..original };
     parsed.ending = if split.returned.is_empty() { message.ending(body) } else { Ending::Whole };
-    read_deliveries(&message, parsed)?;
+    read_deliveries(&message, wanted, parsed)?;
     parsed.report.provenance.may_be_echo |= !message.is_marked_as_report();
     if parts.may_be_quoted {
         parsed.deliveries.iter_mut().for_each(|delivery| delivery.named_by = NamedBy::Anyone);
@@ -183,7 +183,7 @@ fn read_message(
     Ok(())
 }
 
-fn read_deliveries(message: &Message, parsed: &mut Parsed) -> Result<(), Limit> {
+fn read_deliveries(message: &Message, wanted: Wanted, parsed: &mut Parsed) -> Result<(), Limit> {
     if let Some((kind, deliveries)) = feedback::read(message) {
         (parsed.report.kind, parsed.deliveries) = (kind, deliveries);
         return Ok(());
@@ -218,6 +218,10 @@ fn read_deliveries(message: &Message, parsed: &mut Parsed) -> Result<(), Limit> 
     let status = dsn::read(fields)?;
     parsed.report.kind = Kind::Bounce;
     parsed.report.original.envelope_id = status.envelope_id;
+    if wanted.evidence {
+        let arrived_at = status.arrival_date.and_then(|date| date_in(date.as_bytes()));
+        parsed.report.sent_at = message.returned.date().into_iter().chain(arrived_at).min();
+    }
     parsed.report.reporting_server =
         status.reporting_server.or_else(|| Some(message.headers.addresses("From").first()?.domain().to_owned()));
     parsed.deliveries = bounce::deliveries(message, status.deliveries)?;

@@ -9,12 +9,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Alerts;
-use crate::model::{Alert, Class, Domain, Effect, Entry, Finding, Outside, Time, Topic, Why, operator_of};
+use crate::model::{Alert, Class, Domain, Effect, Entry, Finding, Outside, Reason, Time, Topic, Why, provider_of};
 
 const LONGEST_DIGEST: usize = 10;
 const MOST_PROVIDERS: usize = 500;
-/// A surge is this many times a provider's usual hard bounces.
-const SURGE: f64 = 3.0;
+/// Blocks that are scattered over many providers raise an alert at this many times the count for one.
+const SCATTERED: u64 = 2;
 /// The weight of the last window in what is usual.
 const LEARNING_RATE: f64 = 1.0 / 36.0;
 
@@ -24,8 +24,9 @@ pub struct AlertState {
     pub after: u64,
     pub last_digest_at: Option<Time>,
     open_alerts: Vec<OpenAlert>,
-    blocks: Window,
-    hard_bounces: BTreeMap<String, Window>,
+    scattered_blocks: Window,
+    /// By topic and provider.
+    windows: BTreeMap<String, Window>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,8 +40,11 @@ impl OpenAlert {
     /// The time from one reminder to the next: half as long as the problem has lasted.
     fn pause(&self, settings: &Alerts) -> Duration {
         let age = self.sent_at.unwrap_or_default().since(self.since);
-        let is_a_state = matches!(self.unsent.topic, Topic::DiskLow | Topic::DiskFull);
-        if is_a_state { settings.reminder } else { (age / 2).max(settings.interval).min(settings.reminder) }
+        if self.unsent.topic.is_a_state() {
+            settings.reminder
+        } else {
+            (age / 2).max(settings.interval).min(settings.reminder)
+        }
     }
 
     fn is_due(&self, settings: &Alerts, now: Time) -> bool {
@@ -80,7 +84,7 @@ impl Window {
     /// Adds one report. Once the window has `least`, returns those that were not returned before.
     fn add(&mut self, one: Alert, least: u64) -> Option<Alert> {
         self.count += 1;
-        self.unsent.get_or_insert_with(|| Alert::new(one.topic, one.provider.clone())).add(one);
+        self.unsent.get_or_insert_with(|| one.emptied()).add(one);
         self.unsent.take_if(|_| self.count >= least)
     }
 }
@@ -93,51 +97,70 @@ impl AlertState {
     /// To be called with each entry of the log, in order.
     pub fn see(&mut self, entry: &Entry, settings: &Alerts) {
         self.after = entry.id;
+        for (id, effect) in entry.numbered_effects() {
+            let alert = match effect {
+                Effect::IncidentStarted(incident) | Effect::IncidentEnded(incident) => {
+                    let (provider, count) = (incident.provider.clone(), incident.count.max(1));
+                    let alert =
+                        Alert { provider, count, incident: Some(incident.clone()), ..Alert::new(Topic::Incidents) };
+                    Some(alert).filter(|_| !incident.replayed)
+                }
+                _ => self.see_report(entry, id, effect, settings),
+            };
+            if let Some(alert) = alert {
+                self.open_alert(&alert, entry.logged_at, settings).unsent.add(alert);
+            }
+        }
+    }
+
+    fn see_report(&mut self, entry: &Entry, id: u64, effect: &Effect, settings: &Alerts) -> Option<Alert> {
         let is_news = |finding: &&Finding| {
             !finding.replayed
                 && finding.outside != Some(Outside::Repeated)
                 && !entry.effects.contains(&Effect::Reclassified)
         };
-        let Some(finding) = entry.finding.as_ref().filter(is_news) else { return };
-        let at = entry.logged_at;
-        for (id, effect) in entry.numbered_effects() {
-            let one = |topic, provider| Alert {
-                count: 1,
-                reasons: [(finding.verdict.reason, 1)].into(),
-                examples: vec![id],
-                ..Alert::new(topic, provider)
-            };
-            let alert = match (effect, finding.verdict.class) {
-                // A stranger wrote it, so nothing of it is passed on.
-                (Effect::Held, _) => Some(Alert { count: 1, ..Alert::new(Topic::HeldReports, None) }),
-                (Effect::DeadLetter { why: Why::NotRetryable | Why::AddressSuppressed, .. }, _) => {
-                    Some(one(Topic::Undeliverable, None))
-                }
-                (Effect::DeadLetter { .. }, _) => Some(one(Topic::DeadLetters, None)),
-                (Effect::Reported, Class::Block) => {
-                    self.blocks.move_to(at, settings.window);
-                    self.blocks.add(one(Topic::Blocks, None), settings.blocks.get())
-                }
-                (Effect::Reported, Class::Hard) => provider(entry, finding).and_then(|provider| {
-                    let run = self.window_of(&provider, at, settings.window);
-                    let least = settings.hard_bounces.get().max((run.usual * SURGE) as u64);
-                    run.add(one(Topic::HardBounces, Some(provider)), least)
-                }),
-                _ => None,
-            };
-            if let Some(alert) = alert {
-                self.open_alert(&alert, at, settings).unsent.add(alert);
+        let (finding, at) = (entry.finding.as_ref().filter(is_news)?, entry.logged_at);
+        let one = |topic, provider| {
+            let reasons = [(finding.verdict.reason, 1)].into();
+            Alert { provider, reasons, examples: vec![id], ..Alert::new(topic) }
+        };
+        let provider = || provider_of(entry.address.as_ref()?, finding);
+        match effect {
+            // A stranger wrote it, so nothing of it is passed on.
+            Effect::Held => Some(Alert::new(Topic::HeldReports)),
+            // Every sender has these.
+            Effect::DeadLetter { why: Why::NotRetryable | Why::AddressSuppressed, .. } => None,
+            Effect::DeadLetter { .. } => Some(one(Topic::DeadLetters, None)),
+            Effect::Reported if finding.verdict.class == Class::Block && finding.verdict.is_against_sender() => {
+                self.see_block(one(Topic::Blocks, provider()), at, settings)
             }
+            Effect::Reported if is_deferral(finding) => {
+                let one = one(Topic::Deferrals, Some(provider()?));
+                let window = self.window_of(&one, at, settings.window);
+                window.add(one, settings.deferrals.get().max((window.usual * f64::from(settings.surge_factor)) as u64))
+            }
+            _ => None,
         }
     }
 
-    /// `topic` is absent if the disk has room.
-    pub fn see_disk(&mut self, topic: Option<Topic>, now: Time, settings: &Alerts) {
-        for open_alert in self.open_alerts.iter_mut().filter(|open_alert| open_alert.unsent.topic <= Topic::DiskLow) {
+    /// A listing on a blocklist can show as one block at each of many providers.
+    fn see_block(&mut self, one: Alert, at: Time, settings: &Alerts) -> Option<Alert> {
+        let window = self.window_of(&one, at, settings.window);
+        let is_first = window.count == 0;
+        window.add(one.clone(), settings.blocks.get()).or_else(|| {
+            self.scattered_blocks.move_to(at, settings.window);
+            let least = settings.blocks.get().saturating_mul(SCATTERED);
+            is_first.then(|| self.scattered_blocks.add(Alert { provider: None, ..one }, least))?
+        })
+    }
+
+    /// `troubles` are all that hold now, of the topics that are about how things stand.
+    pub fn see_states(&mut self, troubles: impl IntoIterator<Item = Alert>, now: Time, settings: &Alerts) {
+        for open_alert in self.open_alerts.iter_mut().filter(|open_alert| open_alert.unsent.topic.is_a_state()) {
             open_alert.unsent.count = 0;
         }
-        if let Some(topic) = topic {
-            let open_alert = self.open_alert(&Alert::new(topic, None), now, settings);
+        for trouble in troubles {
+            let open_alert = self.open_alert(&trouble, now, settings);
             open_alert.unsent.count = 1;
             // Between its reminders it is left out of other digests.
             open_alert.unsent.count = open_alert.is_due(settings, now).into();
@@ -156,39 +179,39 @@ impl AlertState {
         let unsent = self.open_alerts.iter_mut().filter(|open_alert| open_alert.unsent.count > 0);
         let send = |OpenAlert { unsent, sent_at, .. }: &mut OpenAlert| {
             *sent_at = Some(now);
-            std::mem::replace(unsent, Alert::new(unsent.topic, unsent.provider.clone()))
+            std::mem::replace(unsent, unsent.emptied())
         };
         unsent.take(LONGEST_DIGEST).map(send).collect()
     }
 
     fn open_alert(&mut self, like: &Alert, at: Time, settings: &Alerts) -> &mut OpenAlert {
         self.open_alerts.retain(|open_alert| !open_alert.is_over(settings, at));
-        let is_it = |known: &OpenAlert| known.unsent.topic == like.topic && known.unsent.provider == like.provider;
-        let index = self.open_alerts.iter().position(is_it).unwrap_or_else(|| {
-            let unsent = Alert::new(like.topic, like.provider.clone());
-            self.open_alerts.push(OpenAlert { unsent, since: at, sent_at: None });
-            self.open_alerts.len() - 1
-        });
+        let index =
+            self.open_alerts.iter().position(|known| known.unsent.is_about_the_same(like)).unwrap_or_else(|| {
+                self.open_alerts.push(OpenAlert { unsent: like.emptied(), since: at, sent_at: None });
+                self.open_alerts.len() - 1
+            });
         &mut self.open_alerts[index]
     }
 
-    fn window_of(&mut self, provider: &Domain, at: Time, window: Duration) -> &mut Window {
-        if self.hard_bounces.len() >= MOST_PROVIDERS {
-            let mut runs: Vec<_> = std::mem::take(&mut self.hard_bounces).into_iter().collect();
-            runs.iter_mut().for_each(|(_, run)| run.move_to(at, window));
-            runs.sort_by(|(_, a), (_, b)| (b.count as f64 + b.usual).total_cmp(&(a.count as f64 + a.usual)));
-            self.hard_bounces = runs.into_iter().take(MOST_PROVIDERS / 2).collect();
+    fn window_of(&mut self, Alert { topic, provider, .. }: &Alert, at: Time, length: Duration) -> &mut Window {
+        if self.windows.len() >= MOST_PROVIDERS {
+            let mut windows: Vec<_> = std::mem::take(&mut self.windows).into_iter().collect();
+            windows.iter_mut().for_each(|(_, window)| window.move_to(at, length));
+            windows.sort_by(|(_, a), (_, b)| (b.count as f64 + b.usual).total_cmp(&(a.count as f64 + a.usual)));
+            self.windows = windows.into_iter().take(MOST_PROVIDERS / 2).collect();
         }
-        let run = self.hard_bounces.entry(provider.as_str().to_owned()).or_default();
-        run.move_to(at, window);
-        run
+        let key = format!("{topic} {}", provider.as_ref().map_or("", Domain::as_str));
+        let window = self.windows.entry(key).or_default();
+        window.move_to(at, length);
+        window
     }
 }
 
-/// Who runs the server that refused, since one provider hosts many domains. Failing that, the address's domain.
-fn provider(entry: &Entry, finding: &Finding) -> Option<Domain> {
-    let operator = finding.verdict.remote_server.as_deref().and_then(operator_of);
-    operator.as_deref().unwrap_or(entry.address.as_ref()?.domain()).parse().ok()
+/// Whether a provider put the sender off. Greylisting and full mailboxes are routine.
+fn is_deferral(Finding { verdict, .. }: &Finding) -> bool {
+    let was_put_off = verdict.reason == Reason::TemporaryFailure && verdict.remote_server.is_some();
+    matches!(verdict.class, Class::Soft | Class::Delayed) && (verdict.is_against_sender() || was_put_off)
 }
 
 #[cfg(test)]
@@ -221,7 +244,7 @@ mod tests {
             for _ in 0..span.as_secs() {
                 each_second(self);
                 let (settings, now) = (&Alerts::default(), Time::from_unix(self.second));
-                self.state.see_disk(self.disk, now, settings);
+                self.state.see_states(self.disk.map(Alert::new), now, settings);
                 if self.state.is_due(settings, now) {
                     self.told.extend(self.state.take_digest(settings, now).into_iter().map(|one| (self.second, one)));
                 }
@@ -260,19 +283,19 @@ mod tests {
     }
 
     #[test]
-    fn a_providers_usual_bounces_are_no_surge_even_among_thousands_of_others() {
+    fn a_providers_usual_deferrals_are_no_surge_even_among_thousands_of_others() {
         let mut time = Timeline::default();
         let usual = |time: &mut Timeline| {
             let domain = if time.second % 6 == 0 { "big.example".into() } else { format!("d{}.example", time.second) };
-            time.report(Reason::NoSuchUser, &domain, Effect::Reported);
+            time.report(Reason::RateLimited, &domain, Effect::Reported);
         };
         time.pass(HOUR * 4, usual);
         time.told.clear();
         time.pass(HOUR * 2, usual);
         assert_eq!(time.told, []);
-        time.pass(MINUTE * 5, |time| time.report(Reason::NoSuchUser, "big.example", Effect::Reported));
+        time.pass(MINUTE * 5, |time| time.report(Reason::RateLimited, "big.example", Effect::Reported));
         assert_eq!(time.told[0].1.provider, "big.example".parse().ok());
-        assert!(time.state.hard_bounces.len() <= MOST_PROVIDERS);
+        assert!(time.state.windows.len() <= MOST_PROVIDERS);
     }
 
     #[test]

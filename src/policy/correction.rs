@@ -31,22 +31,24 @@ pub fn justified_by<'a>(cases: impl IntoIterator<Item = Case<'a>>, history: &His
 pub fn take_back(old: Case, new: Option<Class>, justified: Option<Suppression>, history: &mut History) -> Vec<Effect> {
     let mut effects = Vec::new();
     if rests_on(old, history) {
-        let announced = |suppression: &Suppression| Effect::Suppressed {
-            reason: suppression.reason.clone(),
-            until: suppression.until,
-        };
-        let effect = justified.as_ref().map_or(Effect::Released(Some(Why::Reclassified)), announced);
-        effects
-            .extend(Some(effect).filter(|effect| history.suppression.as_ref().map(announced).as_ref() != Some(effect)));
+        let effect = justified.as_ref().map_or(Effect::Released(Some(Why::Reclassified)), Suppression::as_effect);
+        let standing = history.suppression.as_ref().map(Suppression::as_effect);
+        effects.extend(Some(effect).filter(|effect| standing.as_ref() != Some(effect)));
         history.suppression = justified;
     }
-    if soft_history::is_recipients_failure(&old.finding.verdict) {
-        history.soft_failures.retain(|failure| failure.at != old.at);
-    }
+    stop_counting(old, history);
     if old.finding.verdict.class == Class::Soft && new != Some(Class::Soft) {
         effects.extend(retries::end(old, history));
     }
     effects
+}
+
+/// The report is no longer one of a run of failures, or a bounce for a later one to confirm.
+pub(super) fn stop_counting(case: Case, history: &mut History) {
+    if soft_history::is_recipients_failure(&case.finding.verdict) {
+        history.soft_failures.retain(|failure| failure.at != case.at);
+    }
+    history.unconfirmed.take_if(|first| first.at == case.at && case.finding.verdict.class == Class::Hard);
 }
 
 /// Applies the new reading.

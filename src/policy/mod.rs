@@ -4,14 +4,20 @@ pub mod alerts;
 mod backoff;
 pub mod clock;
 pub mod correction;
+pub mod incidents;
+mod provisional;
 pub mod retries;
 mod soft_history;
+pub mod symptom;
 #[cfg(test)]
 mod tests;
 
 pub use self::soft_history::counts_against_address;
+use self::symptom::is_our_fault;
 use crate::config::Config;
-use crate::model::{Address, Class, DAY, Effect, Finding, HOUR, History, Source, Suppression, Time, Tracked, Why};
+use crate::model::{
+    Address, Class, DAY, Effect, Entry, Finding, HOUR, History, Source, Suppression, Time, Tracked, Why,
+};
 
 /// One report on one address, and the circumstances in which it is judged.
 #[derive(Clone, Copy)]
@@ -24,6 +30,17 @@ pub struct Case<'a> {
     pub now: Time,
     /// A random number from 0 to 1, for jitter.
     pub chance: f64,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(address: &'a Address, finding: &'a Finding, config: &'a Config, at: Time, now: Time) -> Self {
+        Self { address, finding, config, at, now, chance: 0.0 }
+    }
+
+    /// The report of a log entry, if it has one.
+    pub fn of(entry: &'a Entry, config: &'a Config, now: Time) -> Option<Self> {
+        Some(Self::new(entry.address.as_ref()?, entry.finding.as_ref()?, config, entry.at, now))
+    }
 }
 
 /// Brings `history` up to date with the report, and says what that made happen.
@@ -41,40 +58,49 @@ pub fn apply(case: Case, history: &mut History) -> Vec<Effect> {
     effects.extend(failed.map_or(dead_letter, |failed| retries::follow_up(case, history, failed)));
     if class == Class::Delivered {
         history.soft_failures.clear();
+        history.unconfirmed = None;
         effects.extend(retries::end(case, history));
     }
     effects
 }
 
-/// Suppresses if the report calls for it, unless the address forwards, is on the allow list or was released since.
+/// Suppresses if the report calls for it, unless the address is spared.
 ///
 /// `failed` is the message, if it bounced soft.
 fn suppress_if_due(case: Case, history: &mut History, failed: Option<Tracked>) -> Vec<Effect> {
     let message = || failed.map_or_else(|| retries::message_id(case.finding), |failed| failed.first_id);
-    let until = soft_history::note_failure(case, history, message);
-    let source = match case.finding.verdict.class {
-        Class::Hard if is_spared_as_forward(case.finding, case.address, case.config) => {
-            return vec![Effect::Spared(Why::Forwarded)];
-        }
-        Class::Hard => Source::Bounce,
-        Class::Complaint => Source::Complaint,
-        _ if until.is_some() => Source::SoftHistory,
-        _ => return Vec::new(),
-    };
-    if case.config.allows(case.address) {
-        return vec![Effect::Spared(Why::OnAllowList)];
+    let (class, run_ends_at) = (case.finding.verdict.class, soft_history::note_failure(case, history, message));
+    if !class.suppresses() && run_ends_at.is_none() {
+        return Vec::new();
     }
-    if predates_release(case.finding.written_at, history, case.now) {
-        return vec![Effect::Spared(Why::OlderThanRelease)];
+    if let Some(why) = why_spared(case, history) {
+        return vec![Effect::Spared(why)];
     }
-    let Finding { verdict, evidence, .. } = case.finding;
-    let suppression = Suppression {
-        until,
-        verdict: Some(verdict.clone()),
-        evidence: Some(*evidence),
-        ..Suppression::stated(source, verdict.reason.to_string(), case.at, None)
+    let suppression = match class {
+        Class::Hard => provisional::for_hard_bounce(case, history),
+        Class::Complaint => from_report(case, Source::Complaint),
+        _ => Suppression { until: run_ends_at, ..from_report(case, Source::SoftHistory) },
     };
     suppress(history, suppression, case.now)
+}
+
+/// Why a report that calls for a suppression does not bring one.
+fn why_spared(Case { address, finding, config, now, .. }: Case, history: &History) -> Option<Why> {
+    match () {
+        () if is_spared_as_forward(finding, address, config) => Some(Why::Forwarded),
+        () if is_our_fault(address, finding) => Some(Why::OurFault),
+        () if config.allows(address) && finding.verdict.class != Class::Complaint => Some(Why::OnAllowList),
+        () if predates_release(finding.written_at, history, now) => Some(Why::OlderThanRelease),
+        () => None,
+    }
+}
+
+fn from_report(Case { finding: Finding { verdict, evidence, .. }, at, .. }: Case, source: Source) -> Suppression {
+    Suppression {
+        verdict: Some(verdict.clone()),
+        evidence: Some(*evidence),
+        ..Suppression::stated(source, verdict.reason.to_string(), at, None)
+    }
 }
 
 /// Whether it was another mailbox that failed, and that does not count against `address`.
@@ -98,13 +124,19 @@ pub fn predates_release(time: Time, history: &History, now: Time) -> bool {
 
 /// Does nothing where a suppression at least as strong stands. Otherwise it also cancels the address's retries.
 ///
-/// A lasting suppression is stronger than any that ends. Between two of a kind, the source decides.
+/// A lasting suppression is stronger than any that ends, and a provisional one is the weakest. Between two of a kind,
+/// the source decides.
 pub fn suppress(history: &mut History, suppression: Suppression, now: Time) -> Vec<Effect> {
-    let strength = |suppression: &Suppression| (suppression.until.is_none(), suppression.source);
+    let strength = |&Suppression { until, provisional, source, .. }: &Suppression| {
+        (until.is_none(), !provisional, source, until.filter(|_| provisional))
+    };
     if history.suppression_at(now).is_some_and(|standing| strength(standing) >= strength(&suppression)) {
         return Vec::new();
     }
-    let mut effects = vec![Effect::Suppressed { reason: suppression.reason.clone(), until: suppression.until }];
+    if suppression.until.is_some_and(|until| until <= now) {
+        return vec![Effect::Spared(Why::Expired)];
+    }
+    let mut effects = vec![suppression.as_effect()];
     effects.extend(retries::cancelled(history.waiting().count()));
     history.suppression = Some(suppression);
     history.soft_failures.clear();
@@ -122,16 +154,16 @@ pub fn release(history: &mut History, now: Time) -> Vec<Effect> {
 
 /// Ends a suppression that has run out.
 pub fn review(history: &mut History, now: Time) -> Vec<Effect> {
-    forget_old(history, now);
     let has_run_out = history.suppression.take_if(|suppression| suppression.until.is_some_and(|until| until <= now));
     has_run_out.map(|_| Effect::Released(Some(Why::Expired))).into_iter().collect()
 }
 
-/// Drops the soft failures and past retries that no longer matter. If some remain, returns the time to look again.
-pub fn forget_old(history: &mut History, now: Time) -> Option<Time> {
+/// Drops the failures and past retries that no longer matter. If some remain, returns the time to look again.
+pub fn forget_old(history: &mut History, config: &Config, now: Time) -> Option<Time> {
     retries::forget_old(history, now);
-    soft_history::forget_old(history, now);
+    soft_history::forget_old(history, &config.suppression, now);
+    provisional::forget_old(history, now);
     history.allowance.take_if(|allowance| !allowance.is_of_today(now));
-    let remain = !history.soft_failures.is_empty() || !history.messages.is_empty();
-    remain.then(|| now + soft_history::WINDOW + DAY)
+    let remain = !history.soft_failures.is_empty() || !history.messages.is_empty() || history.unconfirmed.is_some();
+    remain.then(|| now + incidents::BASELINE.max(config.suppression.run_gap) + DAY)
 }

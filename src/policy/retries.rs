@@ -1,11 +1,12 @@
 //! Counting a message's attempts, and deciding between another one and a dead letter.
 //!
-//! Many applications resend under a new Message-ID. A failure with the subject of a retry that has fallen due is
-//! therefore that retry's. If even the subject changes, only the run of failures shows a loop, and ends it.
+//! Many applications resend under a new Message-ID, and such a copy looks like any other new message. So each id gets
+//! its own attempts. A loop shows as a run of new ids that each fail after a retry of the one before, and is ended.
 
 use std::time::Duration;
 
 use super::{Case, backoff};
+use crate::config::Retry;
 use crate::model::{DAY, Effect, Finding, HOUR, History, Phase, TextHash, Time, Tracked, Why};
 
 /// A resent message can wait five days in a queue before it bounces.
@@ -24,7 +25,8 @@ pub(super) fn message_id(Finding { original, .. }: &Finding) -> TextHash {
 fn untracked(finding: &Finding, at: Time) -> Tracked {
     let subject = finding.original.subject.as_deref().unwrap_or_default();
     let (id, subject, reason) = (message_id(finding), TextHash::of(subject), finding.verdict.reason);
-    Tracked { first_id: id, id, subject, attempt: 1, run: 0, reason, due_at: at, phase: Phase::Fired }
+    let sent_at = finding.sent_at.or(Some(at));
+    Tracked { first_id: id, id, subject, attempt: 1, run: 0, reason, due_at: at, phase: Phase::Fired, sent_at }
 }
 
 pub(super) fn forget_old(history: &mut History, now: Time) {
@@ -41,25 +43,33 @@ fn may_be_resent(message: &Tracked, at: Time) -> bool {
 }
 
 /// Removes and returns what is known of the message of `finding`.
-fn take_known(history: &mut History, finding: &Finding, at: Time) -> Option<Tracked> {
+fn take_known(history: &mut History, finding: &Finding) -> Option<Tracked> {
     let messages = Some(&history.messages).filter(|messages| !messages.is_empty())?;
-    let new = untracked(finding, at);
-    let by_id = messages.iter().position(|known| known.id == new.id || known.first_id == new.id);
-    let by_subject = || messages.iter().position(|known| known.subject == new.subject && may_be_resent(known, at));
-    let position = by_id.or_else(by_subject)?;
+    let id = message_id(finding);
+    let position = messages.iter().position(|known| known.id == id || known.first_id == id)?;
     Some(history.messages.remove(position))
+}
+
+/// The same, with what `finding` adds to it.
+fn take_updated(history: &mut History, finding: &Finding, at: Time) -> Option<Tracked> {
+    let (known, new) = (take_known(history, finding)?, untracked(finding, at));
+    let sent_at = known.sent_at.into_iter().chain(new.sent_at).min();
+    Some(Tracked { id: new.id, reason: new.reason, sent_at, ..known })
 }
 
 /// Removes and returns the message that failed, with the number of the attempt that failed.
 pub(super) fn take_failed(case: Case, history: &mut History) -> Tracked {
-    let new = untracked(case.finding, case.at);
-    if let Some(known) = take_known(history, case.finding, case.at) {
-        return Tracked { id: new.id, reason: new.reason, ..known };
-    }
-    let fired =
-        history.messages.iter_mut().filter(|known| known.phase == Phase::Fired && may_be_resent(known, case.at));
-    let run = fired.max_by_key(|known| known.run).map_or(0, |known| std::mem::take(&mut known.run));
-    Tracked { run, ..new }
+    take_updated(history, case.finding, case.at).unwrap_or_else(|| {
+        let new = untracked(case.finding, case.at);
+        // Each retry explains one new id.
+        let retried = history.messages.iter_mut().filter(|known| known.run > 0 && may_be_resent(known, case.at));
+        let before = retried.max_by_key(|known| (known.subject == new.subject, known.run));
+        Tracked { run: before.map_or(0, |known| std::mem::take(&mut known.run)) + 1, ..new }
+    })
+}
+
+fn is_too_old(message: &Tracked, settings: &Retry, at: Time) -> bool {
+    message.sent_at.is_some_and(|sent_at| at.since(sent_at) > settings.max_age)
 }
 
 /// Schedules the next attempt of a message that failed softly, or gives it up.
@@ -73,20 +83,23 @@ pub(super) fn follow_up(case: Case, history: &mut History, failed: Tracked) -> O
         return dead_letter(Why::TooManyRetries);
     }
     let closed = Tracked { phase: Phase::Closed, due_at: case.at, ..failed };
-    let run = failed.run + 1;
     let (next, effect) = if failed.phase == Phase::Closed {
         (closed, None)
     } else if failed.attempt >= backoff.max_attempts {
         (closed, dead_letter(Why::AttemptsUsedUp))
-    } else if run >= backoff.max_attempts.saturating_mul(2) {
+    } else if is_too_old(&failed, &case.config.retry, case.at) {
+        (closed, dead_letter(Why::TooOld))
+    } else if failed.run >= backoff.max_attempts.saturating_mul(2) {
         (closed, dead_letter(Why::TooManyRetries))
     } else {
-        let (attempt, due_at) = (failed.attempt + 1, case.at + backoff::delay(backoff, failed.attempt, case.chance));
+        // A loop under new ids slows down too.
+        let delay = backoff::delay(backoff, failed.attempt.max(failed.run / 2), case.chance);
+        let (attempt, due_at) = (failed.attempt + 1, case.at + delay);
         // Replayed mail without a date has an earlier `written_at`. It may be of any age, so it is not retried.
         let has_lapsed = case.finding.replayed && (due_at <= case.now || case.finding.written_at < case.at);
         let phase = if has_lapsed { Phase::Lapsed } else { Phase::Waiting };
         (
-            Tracked { attempt, run, due_at, phase, ..failed },
+            Tracked { attempt, run: failed.run.max(1), due_at, phase, ..failed },
             (!has_lapsed).then_some(Effect::RetryScheduled { attempt, due_at }),
         )
     };
@@ -105,13 +118,13 @@ fn make_room(history: &mut History) -> bool {
 
 /// The message failed in a way that no retry can mend.
 pub(super) fn give_up(case: Case, history: &mut History) -> Effect {
-    let known = take_known(history, case.finding, case.at);
+    let known = take_known(history, case.finding);
     Effect::DeadLetter { attempt: known.map_or(1, |known| known.attempt), why: Why::NotRetryable }
 }
 
 /// The message arrived.
 pub(super) fn end(case: Case, history: &mut History) -> Option<Effect> {
-    let known = take_known(history, case.finding, case.at)?;
+    let known = take_known(history, case.finding)?;
     cancelled(usize::from(known.phase == Phase::Waiting))
 }
 
@@ -136,12 +149,19 @@ pub fn cancel(message: &mut Tracked, now: Time) -> Effect {
     Effect::RetriesCancelled { count: 1 }
 }
 
-/// Schedules one more attempt of a dead letter for `now`. `None` if the address can take none.
-pub fn revive(history: &mut History, finding: &Finding, last_attempt: u32, now: Time) -> Option<Effect> {
-    let known = take_known(history, finding, now).unwrap_or_else(|| untracked(finding, now));
-    (history.suppression_at(now).is_none() && make_room(history)).then(|| {
-        let attempt = last_attempt + 1;
-        history.messages.push(Tracked { attempt, run: 0, due_at: now, phase: Phase::Waiting, ..known });
-        Effect::RetryScheduled { attempt, due_at: now }
-    })
+/// Schedules one more attempt of a dead letter for now, or says why not. `case` is the report that made it one.
+pub fn revive(case: Case, history: &mut History, last_attempt: u32) -> Result<Effect, Why> {
+    let mut changed = history.clone();
+    let known = take_updated(&mut changed, case.finding, case.at).unwrap_or_else(|| untracked(case.finding, case.at));
+    if history.suppression_at(case.now).is_some() {
+        return Err(Why::AddressSuppressed);
+    } else if is_too_old(&known, &case.config.retry, case.now) {
+        return Err(Why::TooOld);
+    } else if !make_room(&mut changed) {
+        return Err(Why::TooManyRetries);
+    }
+    let (attempt, due_at) = (last_attempt + 1, case.now);
+    changed.messages.push(Tracked { attempt, run: 1, due_at, phase: Phase::Waiting, ..known });
+    *history = changed;
+    Ok(Effect::RetryScheduled { attempt, due_at })
 }

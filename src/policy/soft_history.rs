@@ -1,15 +1,11 @@
 //! The rule that suppresses, for a while, an address that keeps failing through its own fault, but never hard.
 
-use std::time::Duration;
-
+use super::symptom::is_our_fault;
 use super::{Case, is_spared_as_forward, predates_release};
-use crate::config::Config;
+use crate::config::{Config, SuppressionSettings};
 use crate::model::{Address, Class, DAY, Finding, History, Reason, SoftFailure, Suppression, TextHash, Time, Verdict};
 
-const MESSAGES: usize = 3;
-const SHORTEST_SPAN: Duration = DAY.saturating_mul(14);
-pub const WINDOW: Duration = DAY.saturating_mul(60);
-const SUPPRESSED_FOR: Duration = DAY.saturating_mul(30);
+/// Besides those that a run needs.
 const MOST_REMEMBERED: usize = 32;
 
 /// Remembers the failure. If it completes the pattern, returns the end of the suppression that is due.
@@ -20,36 +16,43 @@ pub fn note_failure(case: Case, history: &mut History, message: impl FnOnce() ->
     {
         return None;
     }
-    let (failures, message) = (&mut history.soft_failures, message());
-    if failures.iter().all(|failure| failure.message != message || failure.at.distance(case.at) > WINDOW) {
+    let (failures, message, settings) = (&mut history.soft_failures, message(), &case.config.suppression);
+    if failures.iter().all(|failure| failure.message != message || failure.at.distance(case.at) > settings.run_gap) {
         // An archive can be replayed in any order.
         let position = failures.partition_point(|failure| failure.at <= case.at);
         failures.insert(position, SoftFailure { at: case.at, message });
     }
     // Those that are too old or in the future are passed over and not dropped, since the clock may be wrong.
     let past = &failures[..failures.partition_point(|failure| failure.at <= case.now + DAY)];
-    let latest = past.last()?.at;
-    let too_old = past.partition_point(|failure| latest.since(failure.at) > WINDOW);
-    let is_pattern = past.len() - too_old >= MESSAGES && latest.since(past[too_old].at) >= SHORTEST_SPAN;
-    if failures.len() > MOST_REMEMBERED {
-        failures.remove(if too_old > 0 { 0 } else { MOST_REMEMBERED / 2 });
+    let run = past.chunk_by(|one, next| next.at.since(one.at) <= settings.run_gap).next_back()?;
+    let (latest, least) = (run.last()?.at, usize::from(settings.run_messages.get()));
+    let span = latest.since(run.first()?.at);
+    let (is_complete, has_older) = (run.len() >= least && span >= settings.run_span, run.len() < past.len());
+    if failures.len() > MOST_REMEMBERED + least {
+        failures.remove(if has_older { 0 } else { MOST_REMEMBERED / 2 });
     }
-    Some(latest + SUPPRESSED_FOR).filter(|&until| is_pattern && until > case.now)
+    // A suppression that is shorter than the run could end before the next mailing.
+    Some(latest + span.max(settings.run_suppresses_for)).filter(|&until| is_complete && until > case.now)
 }
 
-/// Whether this failure can have been one of those that completed the pattern.
-pub fn can_be_part(case: Case, suppression: &Suppression) -> bool {
-    let latest = suppression.until.map_or(suppression.since, |until| until - SUPPRESSED_FOR);
-    is_recipients_failure(&case.finding.verdict) && (latest - WINDOW..=latest).contains(&case.at)
+/// Whether this failure can have been one of the run. No run is longer than the suppression that it brings.
+pub fn can_be_part(case: Case, &Suppression { since, until, .. }: &Suppression) -> bool {
+    let until = until.unwrap_or(since);
+    let latest = since.max(until - case.config.suppression.run_suppresses_for);
+    is_recipients_failure(&case.finding.verdict) && (since - until.since(since)..=latest).contains(&case.at)
 }
 
-pub fn forget_old(history: &mut History, now: Time) {
-    history.soft_failures.retain(|failure| now.since(failure.at) <= WINDOW);
+pub fn forget_old(history: &mut History, settings: &SuppressionSettings, now: Time) {
+    if history.soft_failures.last().is_some_and(|latest| now.since(latest.at) > settings.run_gap) {
+        history.soft_failures.clear();
+    }
 }
 
 /// Whether the report counts towards the run of failures.
 pub fn counts_against_address(finding: &Finding, address: &Address, config: &Config) -> bool {
-    is_recipients_failure(&finding.verdict) && !is_spared_as_forward(finding, address, config)
+    is_recipients_failure(&finding.verdict)
+        && !is_spared_as_forward(finding, address, config)
+        && !is_our_fault(address, finding)
 }
 
 /// Greylisting, rate limits and deferred blocks are about the sender.

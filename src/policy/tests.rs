@@ -21,6 +21,8 @@ pub fn finding(reason: Reason) -> Finding {
         replayed,
         doubt,
         outside,
+        sent_at: None,
+        incident: None,
     }
 }
 
@@ -80,12 +82,12 @@ impl Subscriber {
 }
 
 #[test]
-fn only_a_hard_bounce_or_a_complaint_suppresses_at_once_and_never_on_the_allow_list() {
+fn only_a_hard_bounce_or_a_complaint_suppresses_at_once_and_only_a_complaint_on_the_allow_list() {
     for reason in <Reason as strum::IntoEnumIterator>::iter() {
         assert_eq!(Subscriber::default().bounce(reason).is_some(), reason.class().suppresses(), "{reason}");
         let mut allowed =
             Subscriber { config: Config::parse("allow = ['example.org']").unwrap(), ..Subscriber::default() };
-        assert_eq!(allowed.bounce(reason), None, "{reason}");
+        assert_eq!(allowed.bounce(reason).is_some(), reason.class() == Class::Complaint, "{reason}");
     }
 }
 
@@ -121,7 +123,7 @@ fn soft_failures_suppress_for_a_while_if_they_are_the_recipients_and_span_two_we
     for (reason, days, expected) in [
         (Reason::MailboxFull, [0, 7, 14], Some(Source::SoftHistory)),
         (Reason::MailboxFull, [0, 7, 13], None),
-        (Reason::MailboxFull, [0, 31, 62], None),
+        (Reason::MailboxFull, [0, 14, 60], None),
         (Reason::Greylisted, [0, 7, 14], None),
     ] {
         let mut ann = Subscriber::default();
@@ -151,6 +153,23 @@ fn a_release_under_a_wrong_clock_spares_late_reports_only_once() {
     ann.on(365).release();
     [0, 5].into_iter().for_each(|day| _ = ann.on(day).bounce_late(Reason::NoSuchUser, DAY * 2));
     assert_eq!(ann.source(), Some(Source::Bounce));
+}
+
+#[test]
+fn a_provisional_suppression_replaces_no_other() {
+    for source in [Source::SoftHistory, Source::Import] {
+        let mut ann = Subscriber::default();
+        ann.state(source, Some(10));
+        assert_eq!(ann.bounce(Reason::NoSuchDomain), Some(source));
+        assert_eq!(ann.on(4).bounce(Reason::NoSuchDomain), Some(Source::Bounce));
+    }
+}
+
+#[test]
+fn a_domain_that_was_missing_once_long_ago_is_not_confirmed() {
+    let mut ann = Subscriber::default();
+    [0, 101].into_iter().for_each(|day| _ = ann.on(day).bounce(Reason::NoSuchDomain));
+    assert_eq!([103, 104].map(|day| ann.on(day).source()), [Some(Source::Bounce), None]);
 }
 
 #[test]

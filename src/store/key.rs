@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::engine::Bytes;
 use super::{Error, Result};
 use crate::model::{Address, DayFile, Domain, Marker, TextHash, Time};
+use crate::policy::incidents::Counter;
 
 pub trait Key {
     fn write(&self, bytes: &mut Bytes);
@@ -44,6 +45,17 @@ keys! {
     Domain: |domain| (domain.as_str().as_bytes(), b' '),
 }
 
+impl Key for Counter {
+    fn write(&self, bytes: &mut Bytes) {
+        match self {
+            Self::HardBounces(provider) => (b'h', provider).write(bytes),
+            Self::UnreachableDomains => b'u'.write(bytes),
+            Self::Unreachable(domain) => (b'd', domain).write(bytes),
+            Self::UnreachableBigProviders => b'b'.write(bytes),
+        }
+    }
+}
+
 impl<A: Key, B: Key> Key for (A, B) {
     fn write(&self, bytes: &mut Bytes) {
         self.0.write(bytes);
@@ -67,9 +79,9 @@ impl Cursor {
         Self(key)
     }
 
-    /// The key, in a table of entry ids.
-    pub fn id(&self) -> u64 {
-        self.0.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+    /// The last field of the key, where that is a number, such as an entry's id.
+    pub fn last_number(&self) -> u64 {
+        self.0.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
     }
 
     /// The key, in a table of addresses.

@@ -130,7 +130,7 @@ impl Store {
     }
 
     /// Runs `work` as [`Store::write`] does, and then writes nothing.
-    pub fn dry_run<T>(&self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+    pub fn dry_run<T, E: From<Error>>(&self, work: impl FnOnce(&mut Transaction) -> Result<T, E>) -> Result<T, E> {
         work(&mut Transaction::begin(self.engine())?)
     }
 
@@ -181,7 +181,6 @@ pub trait Read: Records {
         })
     }
 
-    /// Inside a transaction, this does not see that transaction's own writes.
     fn scan<K: Key, V: Value>(&self, span: Span<K, V>, limit: usize) -> Result<Vec<(Cursor, V)>> {
         if span.from >= span.before {
             return Ok(Vec::new());

@@ -17,6 +17,14 @@ pub struct Table<K, V> {
     types: PhantomData<fn(K) -> V>,
 }
 
+impl<K, V> Clone for Table<K, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K, V> Copy for Table<K, V> {}
+
 impl<K: Key, V: Value> Table<K, V> {
     pub(super) const fn new(id: u8) -> Self {
         Self { id, types: PhantomData }

@@ -10,6 +10,7 @@ use crate::config::Format;
 use crate::model::{Address, DayFile, Domain, Entry, Finding, History, Marker, Sheet, TextHash, Time, Tracked};
 use crate::policy::alerts::AlertState;
 use crate::policy::clock::ClockRecord;
+use crate::policy::incidents::{Candidate, Counter, DayCounts, IncidentRecord};
 use crate::trust::SigningKey;
 use crate::trust::budget::Ration;
 
@@ -25,7 +26,7 @@ pub const BOUNCE_DOMAIN: Table<(), Domain> = Table::new(b'b');
 pub const CLOCK: Table<(), ClockRecord> = Table::new(b'c');
 /// What strangers have taken of their budget today.
 pub const RATION: Table<(), Ration> = Table::new(b'j');
-/// When the duplicate markers were last searched for old ones.
+/// When the tables that are in no order of time were last searched for old records.
 pub const LAST_SWEEP: Table<(), Time> = Table::new(b'w');
 /// When the health check last committed.
 pub const LAST_PROBE: Table<(), Time> = Table::new(b'?');
@@ -47,6 +48,15 @@ pub const WEBHOOKS: Table<(), Vec<(String, Format)>> = Table::new(b'E');
 /// By endpoint name. One stays when its endpoint leaves the configuration, which may be by mistake.
 pub const POSITIONS: Table<String, Position> = Table::new(b'P');
 pub const ALERT_STATE: Table<(), AlertState> = Table::new(b'W');
+pub const INCIDENTS: Table<u64, IncidentRecord> = Table::new(b'i');
+/// The incidents whose end is yet to be logged, by when to look at them again.
+pub const OPEN_INCIDENTS: Table<(Time, u64), u64> = Table::new(b'o');
+/// By incident and log entry.
+pub const INCIDENT_REPORTS: Table<(u64, u64), Candidate> = Table::new(b'I');
+/// By the counter whose incident could take them in, their time and their log entry.
+pub const CANDIDATES: Table<(Counter, (Time, u64)), Candidate> = Table::new(b'C');
+/// By counter and day.
+pub const COUNTS: Table<(Counter, u64), DayCounts> = Table::new(b'N');
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Totals {
@@ -100,4 +110,10 @@ pub struct Position {
     pub last_error: Option<String>,
     /// Makes its `webhook-id`s differ from those of any other installation.
     pub salt: u64,
+    /// Where the events start that wait until no incident can reach back to them, if that is before `after`.
+    #[serde(default)]
+    pub delayed_after: Option<u64>,
+    /// It has failed several times in a row.
+    #[serde(default)]
+    pub is_failing: bool,
 }

@@ -1,6 +1,7 @@
 //! One atomic change to the store. It updates the indexes and totals along with the histories and the log.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
 
 use super::engine::{Bytes, Changes, Engine, Records, Turn};
 use super::tables::{
@@ -79,7 +80,8 @@ impl<'a> Transaction<'a> {
         keys: impl IntoIterator<Item = &'k K>,
     ) -> Result<()> {
         self.want(table, keys);
-        let keys = std::mem::take(&mut self.wanted);
+        let mut keys = std::mem::take(&mut self.wanted);
+        keys.retain(|key| self.known(key).is_none());
         let values = if keys.is_empty() { Vec::new() } else { self.turn.fetch(&keys)? };
         self.prefetched.extend(keys.into_iter().zip(values));
         Ok(())
@@ -182,6 +184,11 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
+    /// The id that the next event will get.
+    pub fn next_event(&self) -> u64 {
+        self.totals.last_event + 1
+    }
+
     /// Gives the entry its id and appends it. For an entry on an address, use [`Transaction::decide`].
     pub fn log(&mut self, entry: &mut Entry) -> Result<u64> {
         self.totals.last_event += entry.effects.len() as u64;
@@ -276,6 +283,11 @@ impl Records for Transaction<'_> {
     }
 
     fn range(&self, from: &[u8], before: &[u8], limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
-        self.turn.range(from, before, limit)
+        let own = self.changes.records.range::<[u8], _>((Bound::Included(from), Bound::Excluded(before)));
+        let deleted = own.clone().filter(|(_, value)| value.is_none()).count();
+        let stored = self.turn.range(from, before, limit.saturating_add(deleted))?;
+        let mut records: BTreeMap<_, _> = stored.into_iter().map(|(key, value)| (key, Some(value))).collect();
+        records.extend(own.map(|(key, value)| (key.clone(), value.clone())));
+        Ok(records.into_iter().filter_map(|(key, value)| Some((key, value?))).take(limit).collect())
     }
 }

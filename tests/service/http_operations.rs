@@ -174,3 +174,24 @@ fn metrics_count_what_happened_and_name_no_address() {
     }
     assert!(!metrics.contains("example.net"));
 }
+
+#[test]
+fn incidents_are_listed_made_final_and_released() {
+    let (site, server, api) = serving("");
+    server.deliver(Dsn::many(60, "#@example.net", HARD).and("blocked@example.org", SPAM));
+    server.deliver(complaint("angry@example.org"));
+    assert_eq!(api.get("/v1/incidents").json()["items"], json!(site.json("incidents")));
+    let id = site.rows("incidents", "id").concat();
+    assert_eq!(api.get(&format!("/v1/incidents/{id}/addresses")).rows("items", "provisional"), ["true"; 60]);
+    assert_eq!(api.get(&format!("/v1/dead-letters?incident={id}")).rows("items", "class"), ["hard"; 60]);
+    assert_eq!(api.post(&format!("/v1/incidents/{id}/suppress"), json!({})).rows("items", "until"), ["null"; 60]);
+    let released =
+        api.post(&format!("/v1/suppressions/release?incident={id}"), json!({ "dry_run": false, "resend": true }));
+    assert_eq!(released.rows("items", "status revived"), ["retrying 1"; 60]);
+    let revived = api.post("/v1/dead-letters/revive-matching?reason=spam", json!({ "by": "ops" }));
+    assert_eq!(revived.rows("items", "address by"), ["blocked@example.org ops"]);
+    let release =
+        |complaints| api.post("/v1/release", json!({ "addresses": ["angry@example.org"], "complaints": complaints }));
+    release(false).is_problem(422, "complained");
+    assert_eq!(release(true).rows("items", "status"), ["ok"]);
+}

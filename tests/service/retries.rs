@@ -149,16 +149,73 @@ fn after_downtime_retries_are_paced_and_stale_ones_are_dead_letters() {
 
 #[test]
 fn resending_under_new_ids_ends_in_a_dead_letter() {
-    for (keeps_subject, rounds) in [(true, 3), (false, 6)] {
+    for keeps_subject in [true, false] {
         let mut site = site("max_attempts = 3");
         at(&mut site, "08:00:00");
-        for round in 1..=rounds {
+        for round in 1..=6 {
             let report = Dsn::new(ANN, GREYLISTED);
             let outcome = site.receive(if keeps_subject { report.subject("Invoice") } else { report });
-            assert_eq!(outcome, if round < rounds { "retry-scheduled" } else { "dead-letter" });
+            assert_eq!(outcome, if round < 6 { "retry-scheduled" } else { "dead-letter" });
             site.run(&format!("retries {ANN} --fire"));
         }
     }
+}
+
+#[test]
+fn receipts_with_one_subject_each_get_their_own_attempts() {
+    let site = site("");
+    let receipt = |number| Dsn::new(ANN, FULL).subject("Your receipt").message_id(&format!("{number}@example.com"));
+    for expected in ["retry-scheduled", "retry-scheduled", "dead-letter"] {
+        for number in 1..=3 {
+            assert_eq!(site.receive(receipt(number)), expected);
+            site.run(&format!("retries {ANN} --fire"));
+        }
+    }
+    assert_eq!(site.rows("retries --dead", "attempt why"), ["3 attempts-used-up"; 3]);
+}
+
+#[test]
+fn one_attempt_means_no_retry_for_any_reason() {
+    let site = site("max_attempts = 1");
+    for reply in [FULL, GREYLISTED, "554 5.4.7 message expired"] {
+        assert_eq!(site.receive(Dsn::new(ANN, reply)), "dead-letter", "{reply}");
+    }
+}
+
+#[test]
+fn stale_mail_is_neither_retried_nor_revived() {
+    let sent_on = |day| Dsn::new(ANN, GREYLISTED).returned_header(&format!("Date: {day} Jan 2026 08:00:00 +0000"));
+    let mut site = site("");
+    assert_eq!([8, 7].map(|day| at(&mut site, "08:00:00").receive(sent_on(day))), ["retry-scheduled", "dead-letter"]);
+    let arrived =
+        Dsn::new(ANN, GREYLISTED).to_string().replace("Reporting", "Arrival-Date: 1 Jan 2026 08:00 +0000\r\nReporting");
+    assert_eq!(site.receive(arrived), "dead-letter");
+    assert_eq!(site.receive(sent_on(1).dated("2026-01-02T08:00:00Z")), "retry-scheduled", "it was new when it failed");
+    assert_eq!(site.rows("retries --dead", "why"), ["too-old"; 2]);
+
+    site.receive(invoice(GREYLISTED));
+    site.receive(Dsn::new("bob@example.org", SPAM));
+    assert_eq!(site.at("2026-01-23").receive(invoice(GREYLISTED)), "dead-letter", "it counts from its first failure");
+    for id in site.rows("retries --dead", "id") {
+        assert!(site.error(&format!("retries --revive {id}")).contains("retry.max_age"));
+    }
+}
+
+#[test]
+fn dead_letters_are_listed_and_revived_with_the_filters_of_list() {
+    let mut site = site("");
+    at(&mut site, "08:00:00").receive(Dsn::new("early@example.org", SPAM));
+    at(&mut site, "09:00:00").receive(Dsn::new(ANN, SPAM).and("dead@example.org", HARD).and("bob@example.net", SPAM));
+    let dead = |filter| site.rows(&format!("retries --dead {filter}"), "address").join(" ");
+    assert_eq!(dead("--domain example.org --since 30m --reason spam"), ANN);
+    assert_eq!(dead("--remote-server example.net"), "bob@example.net");
+    assert_eq!([dead("--source bounce"), dead("--rule no-such-user")], ["dead@example.org"; 2]);
+    assert_eq!(
+        site.rows("retries --revive --domain example.org --since 30m", "address type"),
+        [format!("{ANN} retry.scheduled")]
+    );
+    assert_eq!(dead(""), "early@example.org dead@example.org bob@example.net");
+    assert!(site.error("retries --revive").contains("filter") && site.error("retries --since 1h").contains("--dead"));
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn anything_less_does_not() {
     let delivered = (9, Dsn::new(ANN, "250 2.0.0 ok").action("delivered"));
     for (case, reports) in [
         ("too close together", [1, 8, 14].map(full).to_vec()),
-        ("too far apart", [1, 30, 62].map(full).to_vec()),
+        ("too far apart", [1, 14, 62].map(full).to_vec()),
         ("only two", [1, 20].map(full).to_vec()),
         ("one message", [1, 8, 15].map(|day| (day, Dsn::new(ANN, FULL).message_id("one@example.com"))).to_vec()),
         ("not her fault", [1, 8, 15].map(|day| (day, Dsn::new(ANN, GREYLISTED))).to_vec()),
@@ -115,14 +115,27 @@ fn long_lists_cross_pages_whole() {
 }
 
 #[test]
-fn the_allow_list_is_never_suppressed_automatically() {
+fn the_allow_list_spares_bounces_but_not_complaints() {
     let site = Site::with_config("allow = [\"Ann@example.org\", \"example.net\"]");
     assert_eq!(
         site.receive(Dsn::new(ANN, HARD).and("bob@example.net", HARD).and("bob@example.org", HARD)),
         "spared spared suppressed"
     );
-    assert_eq!(site.receive(complaint(ANN)), "spared");
+    assert_eq!(site.receive(complaint("bob@example.net")), "suppressed");
     assert_eq!(site.rows(&format!("suppress {ANN}"), "status"), ["suppressed"]);
+}
+
+#[test]
+fn releasing_a_complaint_needs_a_flag_and_a_bulk_release_prints_the_new_status() {
+    let site = Site::new();
+    site.receive(Dsn::new("bob@example.org", HARD));
+    ["ann@example.org", "eve@example.org"].into_iter().for_each(|address| _ = site.receive(complaint(address)));
+    assert!(site.error(&format!("release bob@example.org {ANN}")).contains("add --complaints"));
+    assert!(site.run(&format!("show {ANN}")).stdout.contains(&format!("release --complaints {ANN}")));
+    assert_eq!(site.suppressed().len(), 3);
+    assert_eq!(site.rows(&format!("release --complaints {ANN}"), "status"), ["ok"]);
+    assert_eq!(site.rows("release --domain example.org --resend", "address status"), ["bob@example.org retrying"]);
+    assert_eq!(site.rows("release --domain example.org --complaints", "address status"), ["eve@example.org ok"]);
 }
 
 #[test]

@@ -46,10 +46,10 @@ fn listmonk_is_told_only_what_counts_against_an_address() {
     const CAMPAIGN: &str = "2e7e4b51-f31b-418a-a120-e41800cb689f";
     let mut listmonk = Receiver::down();
     let table = listmonk.table("format = 'listmonk'\nsecret = 'api:token'");
-    let site = Site::with_config(&format!("allow = ['example.net']\n{table}"));
-    let server = site.serve("");
+    let mut site = Site::with_config(&format!("allow = ['example.net']\n{table}"));
+    let server = site.at("2026-01-15T08:00:00Z").serve("");
     let hard = Dsn::new("hard@example.org", HARD).returned_header(&format!("X-Listmonk-Campaign: {CAMPAIGN}"));
-    let yesterday = (chrono::Utc::now() - chrono::Duration::days(1)).to_rfc3339();
+    let yesterday = "2026-01-14T08:00:00Z";
     for report in [
         hard.clone(),
         hard,
@@ -59,15 +59,17 @@ fn listmonk_is_told_only_what_counts_against_an_address() {
         Dsn::new("held@example.org", HARD).header(FROM_OUTSIDE),
         Dsn::new("allowed@example.net", HARD),
         Dsn::new("allowed@example.net", FULL),
-        Dsn::new("released@example.org", HARD).dated(&yesterday),
+        Dsn::new("released@example.org", HARD).dated(yesterday),
         Dsn::new("full@example.org", FULL).returned_header("X-Listmonk-Campaign: not-a-uuid"),
     ] {
         server.deliver(report);
     }
-    site.json("release released@example.org");
-    server.deliver(Dsn::new("released@example.org", FULL).dated(&yesterday));
-    server.deliver(complaint("angry@example.org"));
+    site.with_real_clock().json("release released@example.org");
+    server.deliver(Dsn::new("released@example.org", FULL).dated(yesterday));
+    server.deliver(complaint("angry@example.net"));
+    server.stop();
     listmonk.come_up();
+    let _server = site.at("2026-01-15T09:00:00Z").serve("");
 
     let posts = listmonk.accepted(3);
     assert_eq!(
@@ -75,7 +77,7 @@ fn listmonk_is_told_only_what_counts_against_an_address() {
         [
             &format!("hard@example.org hard bouncebox {CAMPAIGN}"),
             "full@example.org soft bouncebox null",
-            "angry@example.org complaint bouncebox null"
+            "angry@example.net complaint bouncebox null"
         ]
     );
     assert_eq!(fields_of(&posts[0].body["meta"], "reason status"), "no-such-user 5.1.1");
@@ -85,16 +87,17 @@ fn listmonk_is_told_only_what_counts_against_an_address() {
 #[test]
 fn slack_gets_alerts_only_and_mail_can_neither_mention_nor_link() {
     let slack = Receiver::new();
-    let site = Site::with_config(&slack.table("format = 'slack'"));
+    let site = Site::with_config(&format!("alerts.blocks = 1\n{}", slack.table("format = 'slack'")));
     let server = site.serve("");
-    server.deliver(Dsn::new("ann@example.org", &format!("{HARD} `<!channel> @here <https://evil.example|R&D>")));
+    server.deliver(Dsn::new("ann@example.org", &format!("{SPAM} `<!channel> @here <https://evil.example|R&D>")));
     assert_eq!(
         slack.accepted(1)[0].body,
         json!({
             "text": "*bouncebox alert*\n\
-                • 1 dead letter that no retry can mend (no-such-user 1). See `bouncebox retries --dead`.\n    \
-                `ann@example.org` `no-such-user` \
-                `550 5.1.1 user unknown '&lt;!channel&gt; [@]here &lt;https[:]//evil[.]example|R&amp;D&gt;`",
+                • 1 message blocked by `example.org` (spam 1): the sender has a problem. \
+                See `bouncebox events --type report.block`.\n    \
+                `ann@example.org` `spam` \
+                `554 5.7.1 message rejected as spam '&lt;!channel&gt; [@]here &lt;https[:]//evil[.]example|R&amp;D&gt;`",
             "parse": "none", "link_names": false, "unfurl_links": false, "unfurl_media": false
         })
     );
@@ -129,6 +132,8 @@ fn a_wrong_table_is_refused_with_its_line_and_without_its_secrets() {
         ("url = 'http://127.0.0.1/hush".into(), "line 3"),
         (format!("{URL}\nsecret = 'hush, hush'"), "not whsec_ and base64"),
         (format!("{URL}\nsecrett = 'hush'"), "line 4: unknown field `secrett`"),
+        (format!("{URL}\ntopics = ['block']"), "expected one of `disk-full`"),
+        (format!("{URL}\ntopics = ['blocks']\nevents = ['retry.*']"), "gets no alert.raised"),
         (format!("{URL}\nformat = 'teams'"), "expected one of `standard`, `slack`, `listmonk`"),
         (format!("{URL}\nformat = 'slack'\nsecret = 'hush'"), "takes no `secret`"),
         (format!("{URL}\nformat = 'listmonk'\nsecret = 'hush'"), "user:token"),

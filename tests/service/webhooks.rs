@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 
 use crate::support::api;
-use crate::support::dsn::{Dsn, GREYLISTED, HARD};
+use crate::support::dsn::{Dsn, GREYLISTED, HARD, SPAM};
 use crate::support::receiver::{Receiver, status};
 use crate::support::site::{Server, Site, fields_of, wait_until};
 
@@ -193,6 +193,7 @@ fn a_new_endpoint_gets_what_serve_has_not_seen_up_to_a_day_back() {
     let mut site = Site::with_config(&first.table(SUPPRESSIONS));
     suppress(site.at("2026-01-01"), "old older oldest");
     site.at("2026-01-15").receive(Dsn::new("recent@example.org", HARD));
+    site.receive(Dsn::many(5, "#@example.org", SPAM));
     let server = site.serve("");
     assert_eq!(names(&first, 1), "recent");
     wait_until(|| !server.logged("alert").is_empty());

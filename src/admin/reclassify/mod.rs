@@ -124,7 +124,8 @@ impl Correction {
         let justified = other_reports.justify(transaction, config, &address, now)?;
         let mut effects = vec![if new.is_some() { Effect::Reclassified } else { Effect::Withdrawn }];
         if let Some(old) = counted {
-            let (old, class) = (case(config, &address, old, source.at, now), new.as_ref().map(|new| new.verdict.class));
+            let (old, class) =
+                (Case::new(&address, old, config, source.at, now), new.as_ref().map(|new| new.verdict.class));
             effects
                 .extend(transaction.amend(&address, |history| correction::take_back(old, class, justified, history))?);
         }
@@ -140,10 +141,6 @@ impl Correction {
         let (was, now) = (said(&source).filter(|_| !is_addition).cloned(), new.map(|new| new.verdict));
         Ok(Some(Change { id: source.id, at: source.at, address, was, now, outcome: Outcome::of(&entry.effects) }))
     }
-}
-
-fn case<'a>(config: &'a Config, address: &'a Address, finding: &'a Finding, at: Time, now: Time) -> Case<'a> {
-    Case { address, finding, config, at, now, chance: 0.0 }
 }
 
 /// The entry's verdict, unless it was withdrawn.

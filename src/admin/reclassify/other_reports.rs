@@ -3,12 +3,12 @@
 //! They are read by today's rules before the transaction, so that a preview foresees the corrections of later pages
 //! and the writer does not wait for it. Reports that come in between are taken as they were logged.
 
-use super::case;
 use crate::admin::PAGE;
 use crate::app::App;
 use crate::config::Config;
 use crate::model::{Address, Class, Entry, Finding, History, Suppression, Time};
-use crate::policy::{self, correction};
+use crate::policy::symptom::Symptom;
+use crate::policy::{self, Case, correction};
 use crate::store::{HISTORIES, Read, Result, Transaction};
 
 #[derive(Default)]
@@ -39,11 +39,11 @@ impl OtherReports {
         let newer = transaction.entries_back_from(history.last_entry);
         let newer = newer.take_while(|entry| !entry.as_ref().is_ok_and(|entry| entry.id <= as_of));
         self.add(newer, &history, now, |entry| Ok(entry.finding.clone()))?;
-        let cases = self.reports.iter().map(|(at, finding)| case(config, address, finding, *at, now));
+        let cases = self.reports.iter().map(|(at, finding)| Case::new(address, finding, config, *at, now));
         Ok(correction::justified_by(cases, &history))
     }
 
-    /// Stops at a hard bounce of the address itself, since one is enough.
+    /// Stops at a hard bounce that suppresses for good, since one is enough.
     fn add(
         &mut self,
         entries: impl Iterator<Item = Result<Entry>>,
@@ -54,9 +54,10 @@ impl OtherReports {
         for entry in entries {
             let entry = entry?;
             let Some(finding) = (if entry.is_applied() { read(&entry)? } else { None }) else { continue };
+            let is_refused = entry.address.as_ref().and_then(|it| Symptom::of(it, &finding)) == Some(Symptom::Refused);
             match finding.verdict.class {
                 _ if policy::predates_release(finding.written_at, history, now) => {}
-                Class::Hard if finding.forwarded_to.is_none() => {
+                Class::Hard if is_refused && finding.forwarded_to.is_none() && finding.incident.is_none() => {
                     self.reports.push((entry.at, finding));
                     break;
                 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::{Correction, OtherReports, case, is_in_force, said};
+use super::{Correction, OtherReports, is_in_force, said};
 use crate::app::App;
 use crate::ingest::{self, Claim, Examined, MOST_HELD_SINGLY};
 use crate::model::{Address, Effect, Entry, Evidence, Finding, FoundIn, Kind, Mail, RawId, Time};
 use crate::policy::correction::rests_on;
-use crate::policy::is_spared_as_forward;
+use crate::policy::{Case, is_spared_as_forward};
 use crate::store::{Error, HISTORIES, MARKERS, Read, Result};
 use crate::trust;
 
@@ -55,7 +55,7 @@ impl<'a> Rereader<'a> {
             && entry.effects.iter().any(|effect| matches!(effect, Effect::Suppressed { .. }));
         if reads_differently || is_spared_today {
             let history = store.get(HISTORIES, address)?.unwrap_or_default();
-            let other_reports = if rests_on(case(&app.config, address, old, entry.at, app.now()), &history) {
+            let other_reports = if rests_on(Case::new(address, old, &app.config, entry.at, app.now()), &history) {
                 OtherReports::gather(app, &history, |entry| self.as_read_today(entry))?
             } else {
                 OtherReports::default()

@@ -8,7 +8,7 @@ use chrono::SecondsFormat;
 use crate::admin::{Standing, SuppressionDetails};
 use crate::model::{Time, is_visible};
 
-pub const COLUMNS: [&str; 12] = [
+pub const COLUMNS: [&str; 14] = [
     "address",
     "status",
     "reason",
@@ -21,6 +21,8 @@ pub const COLUMNS: [&str; 12] = [
     "remote_server",
     "evidence",
     "note",
+    "provisional",
+    "incident",
 ];
 
 const GUARD: char = '\'';
@@ -37,7 +39,7 @@ pub fn rows(standings: &[Standing]) -> anyhow::Result<Vec<u8>> {
     let exactly = |time: &Option<Time>| time.map(|time| time.utc().to_rfc3339_opts(SecondsFormat::AutoSi, true));
     let mut writer = csv::Writer::from_writer(Vec::new());
     for Standing { address, status, reason, details, .. } in standings {
-        let SuppressionDetails { source, since, until, code, diagnostic, rule, remote_server, evidence, note } =
+        let SuppressionDetails { source, since, until, code, diagnostic, rule, remote_server, evidence, note, .. } =
             details;
         let cells: [String; COLUMNS.len()] = [
             from_mail(address.to_string()),
@@ -52,6 +54,8 @@ pub fn rows(standings: &[Standing]) -> anyhow::Result<Vec<u8>> {
             from_mail(text(remote_server)),
             text(evidence),
             text(note),
+            text(&details.provisional),
+            text(&details.incident),
         ];
         writer.write_record(cells.map(guarded))?;
     }

@@ -185,10 +185,8 @@ impl SuppressionList {
 
     /// What a row of our own export says of where its suppression came from.
     fn origin(&self) -> std::result::Result<Option<Exported>, String> {
-        let Some([_, _, reason, source, _, _, code, diagnostic, rule, remote_server, evidence, _]) = self.exported
-        else {
-            return Ok(None);
-        };
+        let Some([_, _, reason, source, _, _, details @ ..]) = self.exported else { return Ok(None) };
+        let [code, diagnostic, rule, remote_server, evidence, _, provisional, incident] = details;
         let Ok(source) = Source::from_str(&self.cell(source).to_lowercase()) else { return Ok(None) };
         let text = |column: Option<usize>| {
             column.map(|column| self.list_file.exported_cell(&self.row, column)).filter(|text| !text.trim().is_empty())
@@ -209,7 +207,9 @@ impl SuppressionList {
             remote_server: text(remote_server),
             link: None,
         });
-        Ok(Some(Exported { source, verdict, evidence }))
+        let provisional = yes_or_no(&self.cell(provisional)) == Some(true);
+        let incident = whole_number(&self.cell(incident)).parse().ok();
+        Ok(Some(Exported { source, verdict, evidence, provisional, incident }))
     }
 }
 

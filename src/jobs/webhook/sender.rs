@@ -16,11 +16,13 @@ use crate::app::App;
 use crate::config::{Format, Webhook};
 use crate::jobs::alerts::Unlogged;
 use crate::jobs::exclusive::{ExclusiveJob, RENEWAL_INTERVAL, Round};
-use crate::model::{Entry, Event, Time};
+use crate::model::{Details, Entry, Event, EventType, Time};
 use crate::store::{Error, LOG, POSITIONS, Position, Read, Result};
 
 const PAGE: usize = 100;
 const FAILURES_BEFORE_MOVING_ON: u32 = 3;
+/// About 15 seconds, so that a restart of the endpoint raises no alert.
+const FAILURES_BEFORE_ALERT: u32 = 5;
 const MOST_SET_ASIDE: usize = 1000;
 
 pub struct Sender {
@@ -34,8 +36,18 @@ pub struct Sender {
     newest_accepted: u64,
     /// The events that are refused although later ones are accepted.
     suspects: BTreeMap<u64, Pause>,
+    /// When the first event of the delayed lane was logged.
+    waits_for: Option<Time>,
     unlogged: Unlogged,
     last_unlogged: Option<Time>,
+}
+
+/// The events that are sent in one order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lane {
+    Prompt,
+    /// listmonk's hard bounces, which wait without holding up the others.
+    Delayed,
 }
 
 /// How a pass over the events that are set aside has ended.
@@ -107,6 +119,7 @@ impl Sender {
             backoff: Pause::default(),
             newest_accepted: 0,
             suspects: BTreeMap::new(),
+            waits_for: None,
             unlogged: unlogged.clone(),
             last_unlogged: None,
         })
@@ -116,14 +129,54 @@ impl Sender {
         self.stop.is_cancelled() || Instant::now() >= ends_at
     }
 
+    /// `None` if the endpoint does not want the event.
+    fn lane_of(&self, entry: &Entry, r#type: EventType) -> Option<Lane> {
+        let (is_wanted, lane) = match (self.webhook.format, r#type) {
+            (Format::Listmonk, EventType::Hard) => (self.webhook.wants(r#type), Lane::Delayed),
+            (Format::Listmonk, EventType::Suppressed) => {
+                (self.webhook.wants(EventType::Hard) && listmonk::is_made_final(entry), Lane::Prompt)
+            }
+            _ => (self.webhook.wants(r#type), Lane::Prompt),
+        };
+        is_wanted.then_some(lane)
+    }
+
+    /// Every event of the lane up to this one is done with, or set aside.
+    fn after(&mut self, lane: Lane) -> &mut u64 {
+        match lane {
+            Lane::Prompt => &mut self.position.after,
+            Lane::Delayed => self.position.delayed_after.get_or_insert(self.position.after),
+        }
+    }
+
     fn send_new(&mut self, app: &App, ends_at: Instant) -> Result<Round> {
-        let after = self.position.after;
+        let (failures, mut round) = (self.backoff.failures, Round::Done);
+        let delayed = (self.webhook.format == Format::Listmonk).then_some(Lane::Delayed);
+        for lane in delayed.into_iter().chain([Lane::Prompt]) {
+            if self.send_lane(app, lane, ends_at)? == Round::More {
+                round = Round::More;
+            } else if self.backoff.is_waiting() && self.backoff.failures != failures {
+                return Ok(Round::Done);
+            }
+        }
+        Ok(round)
+    }
+
+    fn send_lane(&mut self, app: &App, lane: Lane, ends_at: Instant) -> Result<Round> {
+        let after = *self.after(lane);
+        if lane == Lane::Delayed && self.waits_for.is_some_and(|then| !listmonk::is_out_of_reach(app, then)) {
+            return Ok(Round::Done);
+        }
         let entries = app.store.scan(LOG.all().from(&(after + 1)), PAGE)?;
         for (_, entry) in &entries {
             let events: Vec<Event> =
-                entry.events_where(|id, r#type| id > after && self.webhook.wants(r#type)).collect();
+                entry.events_where(|id, r#type| id > after && self.lane_of(entry, r#type) == Some(lane)).collect();
             for event in events {
-                self.position.after = event.id - 1;
+                *self.after(lane) = event.id - 1;
+                if lane == Lane::Delayed && !listmonk::is_out_of_reach(app, entry.logged_at) {
+                    self.waits_for = Some(entry.logged_at);
+                    return Ok(Round::Done);
+                }
                 if let Err(failure) = self.send(app, entry, &event)? {
                     self.back_off(event.id, &failure);
                     if failure.blame != Blame::Endpoint
@@ -131,16 +184,16 @@ impl Sender {
                         && self.position.set_aside.len() < MOST_SET_ASIDE
                     {
                         self.position.set_aside.insert(event.id);
-                        self.position.after = event.id;
+                        *self.after(lane) = event.id;
                     }
                     return Ok(Round::Done);
                 }
-                self.position.after = event.id;
+                *self.after(lane) = event.id;
                 if self.must_pause(ends_at) {
                     return Ok(Round::More);
                 }
             }
-            self.position.after = entry.id;
+            *self.after(lane) = entry.id;
         }
         Ok(if entries.len() == PAGE { Round::More } else { Round::Done })
     }
@@ -181,7 +234,8 @@ impl Sender {
     fn send_again(&mut self, app: &App, id: u64) -> Result<Result<(), Failure>> {
         // It is read anew, since retention or `forget` may have taken it.
         for (_, entry) in app.store.scan(LOG.all().from(&id), 1)? {
-            let event = entry.events_where(|other, r#type| other == id && self.webhook.wants(r#type)).next();
+            let event =
+                entry.events_where(|other, r#type| other == id && self.lane_of(&entry, r#type).is_some()).next();
             if let Some(Err(failure)) = event.map(|event| self.send(app, &entry, &event)).transpose()? {
                 return Ok(Err(failure));
             }
@@ -204,6 +258,7 @@ impl Sender {
 
     /// Also succeeds if the format has nothing to say of the event.
     fn send(&mut self, app: &App, entry: &Entry, event: &Event) -> Result<Result<(), Failure>> {
+        let Some(event) = &self.with_wanted_alerts(event) else { return Ok(Ok(())) };
         let request = match self.webhook.format {
             Format::Standard => Some(standard::request(&self.webhook, self.position.salt, entry, event)),
             Format::Slack => Some(slack::request(&app.store, event)?),
@@ -214,9 +269,16 @@ impl Sender {
             if self.position.last_error.take().is_some() && self.backoff.failures > 0 {
                 tracing::info!(webhook = %self.webhook.name, "webhook has recovered");
             }
-            self.backoff = Pause::default();
+            (self.backoff, self.position.is_failing) = (Pause::default(), false);
             self.newest_accepted = self.newest_accepted.max(event.id);
         }))
+    }
+
+    /// `None` for a digest that has nothing left.
+    fn with_wanted_alerts(&self, event: &Event) -> Option<Event> {
+        let Some(alerts) = &event.details.alerts else { return Some(event.clone()) };
+        let wanted: Vec<_> = alerts.iter().filter(|alert| self.webhook.wants_alert(alert)).cloned().collect();
+        (!wanted.is_empty()).then(|| Event { details: Details::of_digest(wanted), ..event.clone() })
     }
 
     fn back_off(&mut self, event: u64, failure: &Failure) {
@@ -225,6 +287,7 @@ impl Sender {
         }
         self.position.last_error = Some(failure.cause.clone());
         self.backoff.fail(failure);
+        self.position.is_failing |= self.backoff.failures >= FAILURES_BEFORE_ALERT;
     }
 
     fn count_against(&mut self, event: u64, failure: &Failure) {

@@ -5,13 +5,12 @@
 
 mod mask;
 
-use std::net::IpAddr;
-
 use serde::{Deserialize, Serialize};
 
-use super::address::{Address, Domain};
+use super::address::Address;
 use super::entry::{Finding, Outside};
 use super::history::TextHash;
+use super::provider::provider_of;
 use super::report::{Class, Reason, Verdict};
 
 /// Several short sheets, so that a commit rewrites only a few of the day's domains.
@@ -36,14 +35,10 @@ pub enum Fact {
 
 impl Fact {
     pub fn all_of(address: &Address, finding: &Finding) -> impl Iterator<Item = Self> {
-        let Verdict { class, reason, ref status, ref diagnostic, ref rule, ref remote_server, .. } = finding.verdict;
+        let Verdict { class, reason, ref status, ref diagnostic, ref rule, .. } = finding.verdict;
         let is_trouble = !matches!(class, Class::Delivered | Class::Delayed);
-        // A block under a 4xx code is a soft bounce, and the first sign of a lasting one.
-        let is_block = reason.class() == Class::Block || reason == Reason::RateLimited;
-        let blocked = is_block.then(|| {
-            // From outside, only the address is proven. Its owner could name any server.
-            let server = remote_server.as_deref().filter(|_| finding.outside.is_none());
-            let by = server.and_then(operator_of).unwrap_or_else(|| address.domain().into());
+        let blocked = finding.verdict.is_against_sender().then(|| {
+            let by = provider_of(address, finding).map_or_else(|| address.domain().into(), |name| name.to_string());
             Self::Blocked { by, reason, status: status.clone() }
         });
         let has_unknown_words = (rule == "no-rule" || rule.starts_with("status-") || reason == Reason::PossiblyDead)
@@ -76,12 +71,6 @@ impl Fact {
             Self::Domain(_) => 16,
         }
     }
-}
-
-/// The registered domain of a server, so that a provider's many hosts and customers count as one.
-pub fn operator_of(server: &str) -> Option<String> {
-    let name: Domain = server.parse().ok().filter(|_| server.parse::<IpAddr>().is_err())?;
-    name.registered().map(str::to_owned)
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -132,12 +121,5 @@ mod tests {
         assert_eq!(counts.len(), 16);
         assert!(counts.iter().all(|(fact, count)| *count == if *fact == frequent { 1000 } else { 1 }), "{counts:?}");
         assert!(counts.contains(&(frequent, 1000)));
-    }
-
-    #[test]
-    fn servers_count_under_their_registered_domain() {
-        assert_eq!(operator_of("MX3.eu.Example.co.uk.").as_deref(), Some("example.co.uk"));
-        assert_eq!(operator_of("mx.example.公司.cn").as_deref(), Some("example.xn--55qx5d.cn"));
-        assert_eq!(["192.0.2.1", "[192.0.2.1]", "localhost"].map(operator_of), [None, None, None]);
     }
 }

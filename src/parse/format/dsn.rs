@@ -8,9 +8,11 @@ use crate::parse::mail::fields::{SUPPLEMENTARY_INFO, fields};
 use crate::parse::{Action, Delivery, LONGEST_PASSAGE};
 
 #[derive(Debug, Default)]
-pub struct DeliveryStatus {
+pub struct DeliveryStatus<'a> {
     pub reporting_server: Option<String>,
     pub envelope_id: Option<String>,
+    /// The `Arrival-Date` field, unparsed.
+    pub arrival_date: Option<&'a str>,
     pub deliveries: Vec<Delivery>,
 }
 
@@ -53,7 +55,7 @@ pub fn is_pasted_in(notice: &str) -> bool {
     fields(notice).any(|field| !field.may_be_quoted && (field.is("Final-Recipient") || field.is("Original-Recipient")))
 }
 
-pub fn read(text: &str) -> Result<DeliveryStatus, Limit> {
+pub fn read(text: &str) -> Result<DeliveryStatus<'_>, Limit> {
     let mut report = DeliveryStatus::default();
     let mut groups: Vec<Group> = Vec::new();
     let mut fields = fields(text).peekable();
@@ -62,6 +64,8 @@ pub fn read(text: &str) -> Result<DeliveryStatus, Limit> {
             report.reporting_server = server_name(found.value);
         } else if found.is("Original-Envelope-Id") && !found.may_be_quoted {
             report.envelope_id = text::field(found.value);
+        } else if found.is("Arrival-Date") && !found.may_be_quoted {
+            report.arrival_date = Some(found.value);
         }
         let Some(&(_, field)) = FIELDS.iter().find(|(name, _)| found.is(name)) else { continue };
         let before_final = fields.peek().is_some_and(|next| next.is("Final-Recipient"));

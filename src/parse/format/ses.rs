@@ -48,6 +48,7 @@ struct Success {
 #[serde(default, rename_all = "camelCase")]
 struct SentMail {
     source: Option<String>,
+    timestamp: Option<String>,
     common_headers: CommonHeaders,
 }
 
@@ -81,6 +82,7 @@ pub fn read(notice: &str, parsed: &mut Parsed) -> Option<()> {
     original.message_id = headers.message_id.and_then(|id| text::field(id.trim().trim_matches(['<', '>'])));
     original.subject = headers.subject.as_deref().and_then(text::field);
     original.sender = headers.from.first().and_then(|from| in_field(from)).map(|(address, _)| address.to_string());
+    parsed.report.sent_at = mail.timestamp.and_then(|time| time.parse().ok());
     parsed.report.provenance.return_paths.extend(mail.source.map(|path| text::clip(&path, LONGEST_FIELD).to_owned()));
     Some(())
 }

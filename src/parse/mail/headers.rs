@@ -107,14 +107,15 @@ impl<'a> Headers<'a> {
 
     /// The `Date`, or else the time of the newest `Received` field.
     pub fn date(&self) -> Option<Time> {
-        let parse = |value: &[u8]| {
-            let date =
-                MessageStream::new(&terminated(value)).parse_date().into_datetime().filter(DateTime::is_valid)?;
-            Some(Time::from_millis(u64::try_from(date.to_timestamp()).ok()?.saturating_mul(1000)))
-        };
-        let received = || parse(self.raw("Received")?.rsplit(|&byte| byte == b';').next()?);
-        self.raw("Date").and_then(parse).or_else(received)
+        let received = || date_in(self.raw("Received")?.rsplit(|&byte| byte == b';').next()?);
+        self.raw("Date").and_then(date_in).or_else(received)
     }
+}
+
+/// A field's value as a date of RFC 5322.
+pub fn date_in(value: &[u8]) -> Option<Time> {
+    let date = MessageStream::new(&terminated(value)).parse_date().into_datetime().filter(DateTime::is_valid)?;
+    Some(Time::from_millis(u64::try_from(date.to_timestamp()).ok()?.saturating_mul(1000)))
 }
 
 /// Whether a line that is no field still belongs to the block: a list goes on, or more fields follow at once.

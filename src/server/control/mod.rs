@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::client::{Client, take_folder};
 pub use self::local::Access;
+pub use self::operations::Named;
 pub use self::server::ControlSocket;
 
 /// Answered with frames of bytes, an empty frame, and the result.

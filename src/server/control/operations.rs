@@ -31,7 +31,7 @@ macro_rules! names {
 
 names! {
     admin::Check = "addresses::Check",
-    admin::Release = "addresses::Release",
+    admin::Release = "addresses::Release/2",
     admin::Suppress = "addresses::Suppress",
     admin::Events = "events::Events",
     admin::Overview = "events::Overview",
@@ -40,18 +40,22 @@ names! {
     admin::RawMessage = "history::RawMessage/2",
     admin::Show = "history::Show/2",
     admin::Import = "import::Import/2",
+    admin::IncidentAddresses = "incidents::IncidentAddresses",
+    admin::Incidents = "incidents::Incidents",
+    admin::SuppressIncident = "incidents::SuppressIncident",
     admin::Reclassify = "reclassify::Reclassify/2",
     admin::Replay = "replay::Replay/2",
     admin::Intervene = "retries::Intervene",
-    admin::Retries = "retries::Retries",
+    admin::Retries = "retries::Retries/2",
     admin::Revive = "retries::Revive",
+    admin::ReviveMatching = "retries::ReviveMatching",
     admin::AreSuppressed = "scrub::AreSuppressed",
     admin::Keys = "signing::Keys",
     admin::Rotate = "signing::Rotate",
     admin::Sign = "signing::Sign",
     admin::Stats = "stats::Stats",
-    admin::List = "suppressions::List",
-    admin::ReleaseMatching = "suppressions::ReleaseMatching",
+    admin::List = "suppressions::List/2",
+    admin::ReleaseMatching = "suppressions::ReleaseMatching/2",
 }
 
 /// Reads the request first, or the command would fail in writing it and never see why.

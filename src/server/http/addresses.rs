@@ -7,7 +7,9 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::shapes::{Items, PageSize, batch, operator};
 use super::{Answer, State};
-use crate::admin::{Changed, Check, Forget, Forgotten, Release, Show, Standing, Story, Suppress, from_async};
+use crate::admin::{
+    Changed, Check, Forget, Forgotten, Release, ReleaseOptions, Show, Standing, Story, Suppress, from_async,
+};
 use crate::model::Address;
 
 /// May I mail this address?
@@ -83,6 +85,12 @@ pub struct ReleaseRequest {
     #[serde(deserialize_with = "batch")]
     #[schema(max_items = 1000)]
     addresses: Vec<Address>,
+    /// Without it, an address that complained fails the request.
+    #[serde(default)]
+    complaints: bool,
+    /// Also revive their dead letters.
+    #[serde(default)]
+    resend: bool,
     by: Option<String>,
     note: Option<String>,
 }
@@ -92,8 +100,9 @@ pub struct ReleaseRequest {
 /// A report that is older than the release does not suppress the address again.
 #[utoipa::path(post, path = "/v1/release", responses((status = OK, body = Items<Changed>)))]
 pub async fn release(api: State, Json(request): Json<ReleaseRequest>) -> Answer<Items<Changed>> {
-    let ReleaseRequest { addresses, by, note } = request;
-    api.answer_items(Release { addresses, operator: operator(by, note) }).await
+    let ReleaseRequest { addresses, complaints, resend, by, note } = request;
+    let options = ReleaseOptions { complaints, resend, operator: operator(by, note) };
+    api.answer_items(Release { addresses, options }).await
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -9,6 +9,7 @@ mod connection;
 mod document;
 mod events;
 mod health;
+mod incidents;
 mod mail;
 mod metrics;
 mod problem;
@@ -117,6 +118,8 @@ fn router(api: Api) -> anyhow::Result<Router> {
         .routes(routes!(suppressions::list_suppressions))
         .routes(routes!(retries::list_retries))
         .routes(routes!(retries::list_dead_letters))
+        .routes(routes!(incidents::list_incidents))
+        .routes(routes!(incidents::list_incident_addresses))
         .routes(routes!(events::list_events))
         .routes(routes!(events::totals))
         .routes(routes!(events::stats))
@@ -129,6 +132,8 @@ fn router(api: Api) -> anyhow::Result<Router> {
         .routes(routes!(retries::fire_retries))
         .routes(routes!(retries::cancel_retries))
         .routes(routes!(retries::revive_dead_letter))
+        .routes(routes!(retries::revive_matching))
+        .routes(routes!(incidents::suppress_incident))
         .routes(routes!(events::approve_held))
         .routes(routes!(events::discard_held))
         .routes(routes!(mail::sign_return_paths));

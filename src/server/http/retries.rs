@@ -5,9 +5,10 @@ use axum::extract::Query;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::shapes::{Items, PageSize, operator};
+use super::shapes::{ByOperator, Items, PageSize, operator};
+use super::suppressions::Selection;
 use super::{Answer, State};
-use crate::admin::{Intervene, Page, Retries, Retry, Revive};
+use crate::admin::{FullPage, Intervene, List, Page, Retries, Retry, Revive, ReviveMatching};
 use crate::model::{Address, Event};
 use crate::store::Cursor;
 
@@ -23,20 +24,15 @@ pub struct RetriesQuery {
 /// The scheduled retries, soonest first
 #[utoipa::path(get, path = "/v1/retries", params(RetriesQuery), responses((status = OK, body = Page<Retry>)))]
 pub async fn list_retries(api: State, Query(query): Query<RetriesQuery>) -> Answer<Page<Retry>> {
-    api.answer(Retries { dead: false, address: query.address, paging: query.limit.after(query.after) }).await
-}
-
-#[derive(Default, Deserialize, IntoParams)]
-#[serde(default, deny_unknown_fields)]
-pub struct DeadLettersQuery {
-    after: Option<Cursor>,
-    limit: PageSize,
+    let paging = query.limit.after(query.after);
+    api.answer(Retries { address: query.address, paging, ..Retries::default() }).await
 }
 
 /// The messages that were given up, oldest first
-#[utoipa::path(get, path = "/v1/dead-letters", params(DeadLettersQuery), responses((status = OK, body = Page<Retry>)))]
-pub async fn list_dead_letters(api: State, Query(query): Query<DeadLettersQuery>) -> Answer<Page<Retry>> {
-    api.answer(Retries { dead: true, address: None, paging: query.limit.after(query.after) }).await
+#[utoipa::path(get, path = "/v1/dead-letters", params(Selection), responses((status = OK, body = Page<Retry>)))]
+pub async fn list_dead_letters(api: State, Query(selection): Query<Selection>) -> Answer<Page<Retry>> {
+    let List { filter, paging } = selection.into();
+    api.answer(FullPage(Retries { dead: true, address: None, filter, paging })).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -81,4 +77,22 @@ pub struct Revival {
 #[utoipa::path(post, path = "/v1/dead-letters/revive", responses((status = OK, body = Items<Event>)))]
 pub async fn revive_dead_letter(api: State, Json(request): Json<Revival>) -> Answer<Items<Event>> {
     api.answer_items(Revive { id: request.id, operator: operator(request.by, request.note) }).await
+}
+
+/// Revive one page of the dead letters that a filter chooses
+///
+/// Those of suppressed addresses, and those older than `retry.max_age`, stay dead.
+#[utoipa::path(
+    post,
+    path = "/v1/dead-letters/revive-matching",
+    params(Selection),
+    responses((status = OK, body = Page<Event>)),
+)]
+pub async fn revive_matching(
+    api: State,
+    Query(selection): Query<Selection>,
+    Json(ByOperator { by, note }): Json<ByOperator>,
+) -> Answer<Page<Event>> {
+    let List { filter, paging } = selection.into();
+    api.answer(FullPage(ReviveMatching { filter, operator: operator(by, note), paging })).await
 }

@@ -42,6 +42,14 @@ impl TryFrom<usize> for PageSize {
     }
 }
 
+/// The body of a request that needs no more than who makes it.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ByOperator {
+    pub by: Option<String>,
+    pub note: Option<String>,
+}
+
 pub fn operator(by: Option<String>, note: Option<String>) -> Operator {
     Operator { by: by.unwrap_or_else(|| "api".into()), note }
 }

@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::shapes::{PageSize, comma_separated, operator};
 use super::{Answer, State};
-use crate::admin::{Filter, FullPage, List, Page, ReleaseMatching, Standing};
+use crate::admin::{Changed, Filter, FullPage, List, Page, ReleaseMatching, ReleaseOptions, Standing};
 use crate::model::{Domain, Source, Time};
 use crate::store::Cursor;
 
@@ -22,24 +22,27 @@ pub struct Selection {
     reason: Option<String>,
     /// Only those that this rule decided.
     rule: Option<String>,
-    /// Only suppressions from these sources.
+    /// Only those from these sources.
     #[serde(deserialize_with = "comma_separated")]
     #[param(explode = false)]
     source: Vec<Source>,
-    /// Only those suppressed at or after this time.
+    /// Only those from this time on.
     since: Option<Time>,
-    /// Only those suppressed before this time.
+    /// Only those from before this time.
     until: Option<Time>,
+    /// Only those of this incident.
+    #[param(format = "uint64")]
+    incident: Option<u64>,
     after: Option<Cursor>,
     limit: PageSize,
 }
 
 impl From<Selection> for List {
     fn from(selection: Selection) -> Self {
-        let Selection { domain, remote_server, reason, rule, source: sources, since, until, after, limit } = selection;
+        let Selection { domain, remote_server, reason, rule, source: sources, since, until, incident, .. } = selection;
         Self {
-            filter: Filter { domain, remote_server, reason, rule, sources, since, until },
-            paging: limit.after(after),
+            filter: Filter { domain, remote_server, reason, rule, sources, since, until, incident },
+            paging: selection.limit.after(selection.after),
         }
     }
 }
@@ -55,24 +58,31 @@ pub async fn list_suppressions(api: State, Query(selection): Query<Selection>) -
 pub struct BulkRelease {
     /// Only show what would be released.
     dry_run: bool,
+    /// Also release those who complained.
+    #[serde(default)]
+    complaints: bool,
+    /// Also revive their dead letters.
+    #[serde(default)]
+    resend: bool,
     by: Option<String>,
     note: Option<String>,
 }
 
 /// Release one page of the suppressions that a filter chooses
 ///
-/// The answer is how they stood before. Unless `source` says otherwise, only bounces are undone.
+/// The answer is how they stand now. Unless `source` says otherwise, only bounces are undone.
 #[utoipa::path(
     post,
     path = "/v1/suppressions/release",
     params(Selection),
-    responses((status = OK, body = Page<Standing>)),
+    responses((status = OK, body = Page<Changed>)),
 )]
 pub async fn release_matching(
     api: State,
     Query(selection): Query<Selection>,
     Json(request): Json<BulkRelease>,
-) -> Answer<Page<Standing>> {
-    let (List { filter, paging }, BulkRelease { dry_run, by, note }) = (selection.into(), request);
-    api.answer(FullPage(ReleaseMatching { filter, dry_run, operator: operator(by, note), paging })).await
+) -> Answer<Page<Changed>> {
+    let (List { filter, paging }, BulkRelease { dry_run, complaints, resend, by, note }) = (selection.into(), request);
+    let options = ReleaseOptions { complaints, resend, operator: operator(by, note) };
+    api.answer(FullPage(ReleaseMatching { filter, dry_run, options, paging })).await
 }

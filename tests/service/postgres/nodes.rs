@@ -56,6 +56,22 @@ fn a_report_sent_to_both_nodes_counts_once() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_surge_that_is_spread_over_the_nodes_is_one_incident() {
+    let database = Database::new();
+    let sites = [node(&database), node(&database)];
+    let servers = sites.each_ref().map(|site| site.serve(""));
+    on_each(&servers, |server| {
+        let address = |n| format!("{}-{n}@example.org", server.address("smtp").port());
+        (0..30).for_each(|n| server.deliver(Dsn::new(&address(n), HARD)));
+    });
+    assert_eq!((sites[0].rows("incidents", "count"), count(&sites[1], "incident.started")), (vec!["60".into()], 1));
+    assert_eq!(sites[1].rows("list", "provisional"), ["true"; 60]);
+    let release = format!("release --incident {} --resend", sites[0].rows("incidents", "id").concat());
+    assert_eq!(sites[1].rows(&release, "revived"), ["1"; 60]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn reports_on_one_address_lose_no_update() {
     let database = Database::new();
     let sites = [(); 2].map(|()| node_at(&database.url(), "retry.base = '1h'"));
