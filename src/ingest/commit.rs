@@ -2,7 +2,7 @@
 //! or applies each report.
 
 use super::receipt::Refusal;
-use super::watch::{Watched, want_counts};
+use super::watch::{self, Watched};
 use super::{Claim, Examined, Receipt, Settled};
 use crate::app::App;
 use crate::config::Config;
@@ -19,12 +19,12 @@ pub fn commit(app: &App, batch: Vec<Examined>) -> store::Result<Vec<Result<Recei
         let claims = || batch.iter().flat_map(|message| &message.claims);
         transaction.want(DAY_FILES, &[false, true].map(|from_strangers| DayFile { day: now.day(), from_strangers }));
         transaction.want(MARKERS, claims().map(|claim| &claim.marker));
-        for message in batch.iter().filter(|_| app.store.engine().is_remote()) {
-            for (address, finding) in message.claims.iter().filter_map(|claim| claim.about.as_ref()) {
-                want_counts(transaction, Case::new(address, finding, &app.config, message.at, now));
-            }
-        }
-        transaction.prefetch(HISTORIES, claims().filter_map(|claim| Some(&claim.about.as_ref()?.0)))?;
+        transaction.want(HISTORIES, claims().filter_map(|claim| Some(&claim.about.as_ref()?.0)));
+        let cases = batch.iter().flat_map(|message| {
+            let reports = message.claims.iter().filter_map(|claim| claim.about.as_ref());
+            reports.map(|(address, finding)| Case::new(address, finding, &app.config, message.at, now))
+        });
+        watch::prefetch(transaction, cases)?;
         let mut writer = Writer { transaction, config: &app.config, now };
         batch.into_iter().map(|message| writer.commit(message)).collect::<store::Result<_>>()
     })?;

@@ -38,15 +38,20 @@ impl Watched {
     }
 }
 
-/// Notes the counts that [`Watched::count`] will read, for the next prefetch.
-pub fn want_counts(transaction: &mut Transaction, case: Case) {
-    let other = match incidents::sign(case, &Default::default()) {
-        Some(Sign::SurgeOfDomains { per_domain: counter, .. } | Sign::Repeated { counter, .. }) => Some(counter),
-        _ => None,
-    };
-    for counter in incidents::watched_by(case).into_iter().chain(other) {
-        transaction.want(COUNTS, &day_keys(&counter, window_around(case)));
+/// Reads ahead what [`Watched::count`] will need for all these reports, in two round trips.
+pub fn prefetch<'a>(transaction: &mut Transaction, cases: impl Iterator<Item = Case<'a>>) -> Result<()> {
+    let mut keys = Vec::new();
+    for case in cases {
+        let other = match incidents::sign(case, &Default::default()) {
+            Some(Sign::SurgeOfDomains { per_domain: counter, .. } | Sign::Repeated { counter, .. }) => Some(counter),
+            _ => None,
+        };
+        let counters = incidents::watched_by(case).into_iter().chain(other);
+        keys.extend(counters.flat_map(|counter| day_keys(&counter, window_around(case))));
     }
+    transaction.prefetch(COUNTS, &keys)?;
+    let days = transaction.get_many(COUNTS, &keys)?;
+    transaction.prefetch(INCIDENTS, days.iter().flatten().flat_map(|day| &day.incidents))
 }
 
 /// What an incident counted was an outage, so it must not pass for what is usual.
@@ -90,7 +95,6 @@ impl Watch<'_, '_> {
     fn take_in(&mut self, candidate: Candidate, sign: Option<Sign>) -> Result<Option<PartOf>> {
         let (Case { at, now, .. }, settings) = (self.case, &self.case.config.alerts);
         let today = self.transaction.get(COUNTS, &(self.counter.clone(), at.day().into()))?.unwrap_or_default();
-        self.transaction.prefetch(INCIDENTS, &today.incidents)?;
         let mut records = self.transaction.get_many(INCIDENTS, &today.incidents)?.into_iter().flatten();
         let record = records.rfind(|record| record.period(settings).contains(&at));
 

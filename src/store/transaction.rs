@@ -82,6 +82,8 @@ impl<'a> Transaction<'a> {
         self.want(table, keys);
         let mut keys = std::mem::take(&mut self.wanted);
         keys.retain(|key| self.known(key).is_none());
+        keys.sort_unstable();
+        keys.dedup();
         let values = if keys.is_empty() { Vec::new() } else { self.turn.fetch(&keys)? };
         self.prefetched.extend(keys.into_iter().zip(values));
         Ok(())
