@@ -40,6 +40,8 @@ mod app;
 
 mod ingest;
 
+mod outgoing;
+
 mod admin;
 
 mod jobs;

@@ -12,6 +12,7 @@ mod lists;
 mod mail;
 mod peer;
 #[path = "../../tests/support/postfix.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
 mod postfix;
 mod process;
 mod redis;

@@ -19,14 +19,26 @@ use crate::table::Figure;
 /// A bounce as it follows DATA.
 pub struct Prepared {
     pub expected: Expected,
+    envelope: String,
     wire: Box<[u8]>,
 }
 
 impl From<Bounce> for Prepared {
     fn from(Bounce { expected, text }: Bounce) -> Self {
         let wire = text.replace("\n.", "\n..").replace('\n', "\r\n") + ".\r\n";
-        Self { expected, wire: wire.as_bytes().into() }
+        Self { expected, envelope: envelope("", RETURN_PATH), wire: wire.as_bytes().into() }
     }
+}
+
+impl Prepared {
+    /// The same text, as mail from our return path to the address that it reports on.
+    pub fn into_outgoing(self) -> Self {
+        Self { envelope: envelope(RETURN_PATH, &self.expected.address), ..self }
+    }
+}
+
+fn envelope(sender: &str, recipient: &str) -> String {
+    format!("MAIL FROM:<{sender}>\r\nRCPT TO:<{recipient}>\r\nDATA\r\n")
 }
 
 pub fn prepare(serials: std::ops::Range<u64>) -> Vec<Prepared> {
@@ -98,14 +110,12 @@ pub async fn connect(server: SocketAddr) -> anyhow::Result<BufReader<TcpStream>>
 
 pub struct Session {
     stream: BufReader<TcpStream>,
-    envelope: String,
     line: String,
 }
 
 impl Session {
     pub async fn open(server: SocketAddr) -> anyhow::Result<Self> {
-        let envelope = format!("MAIL FROM:<>\r\nRCPT TO:<{RETURN_PATH}>\r\nDATA\r\n");
-        let mut session = Self { stream: connect(server).await?, envelope, line: String::new() };
+        let mut session = Self { stream: connect(server).await?, line: String::new() };
         session.expect(&["220"]).await?;
         session.stream.write_all(b"EHLO out.example.com\r\n").await?;
         session.expect(&["250"]).await?;
@@ -113,7 +123,7 @@ impl Session {
     }
 
     pub async fn send(&mut self, message: &Prepared) -> anyhow::Result<()> {
-        self.stream.write_all(self.envelope.as_bytes()).await?;
+        self.stream.write_all(message.envelope.as_bytes()).await?;
         self.expect(&["250", "250", "354"]).await?;
         self.stream.write_all(&message.wire).await?;
         self.expect(&["250"]).await

@@ -34,6 +34,7 @@ pub struct Line {
     pub class: Option<String>,
     pub status: Option<String>,
     pub suppressed: Option<u64>,
+    pub sent: Option<u64>,
 }
 
 impl Site {

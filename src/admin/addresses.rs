@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
-use super::{Operation, Result, check_remark, entry_by};
+use super::{Operation, Result, check_remark, entry_by, known_scope};
 use crate::app::App;
-use crate::model::{Address, Effect, Entry, Evidence, History, Operator, Source, Suppression, Time};
+use crate::model::{Address, Effect, Entry, Evidence, History, Operator, Scope, Source, Suppression, Time};
+use crate::outgoing::{self, Known};
 use crate::policy;
-use crate::store::{HISTORIES, Read, Transaction};
+use crate::store::Transaction;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -37,6 +38,10 @@ pub struct Standing {
 #[schema(as = Grounds)]
 pub struct SuppressionDetails {
     pub source: Option<Source>,
+    /// The only scope that it applies to.
+    pub scope: Option<Scope>,
+    /// True if it is the address's whole domain that is suppressed.
+    pub whole_domain: Option<bool>,
     pub since: Option<Time>,
     pub until: Option<Time>,
     /// True if it lapses at `until`, unless a later bounce confirms it.
@@ -53,20 +58,29 @@ pub struct SuppressionDetails {
 }
 
 impl Standing {
-    pub fn new(address: Address, history: &History, now: Time) -> Self {
-        let Some(suppression) = history.suppression_at(now).cloned() else {
-            let next = history.waiting().min_by_key(|message| message.due_at);
-            return Self {
-                address,
-                status: if next.is_some() { Status::Retrying } else { Status::Ok },
-                reason: next.map(|message| message.reason.to_string()),
-                next_retry_at: next.map(|message| message.due_at),
-                details: SuppressionDetails::default(),
-            };
-        };
-        let Suppression { source, reason, since, until, verdict, evidence, note, provisional, incident } = suppression;
+    /// For mail of `scope`. Without one, every suppression applies.
+    pub fn new(address: Address, known: &Known, scope: Option<&Scope>, now: Time) -> Self {
+        if let Some((suppression, is_domains)) = known.suppression(scope, now) {
+            let mut standing = Self::suppressed(address, suppression.clone());
+            standing.details.whole_domain = is_domains.then_some(true);
+            return standing;
+        }
+        let next = known.own.waiting().min_by_key(|message| message.due_at);
+        Self {
+            address,
+            status: if next.is_some() { Status::Retrying } else { Status::Ok },
+            reason: next.map(|message| message.reason.to_string()),
+            next_retry_at: next.map(|message| message.due_at),
+            details: SuppressionDetails::default(),
+        }
+    }
+
+    pub(super) fn suppressed(address: Address, suppression: Suppression) -> Self {
+        let Suppression { source, reason, since, until, verdict, evidence, note, provisional, incident, scope } =
+            suppression;
         let mut details = SuppressionDetails {
             source: Some(source),
+            scope,
             since: Some(since),
             until,
             provisional: provisional.then_some(true),
@@ -89,6 +103,7 @@ impl Standing {
     }
 }
 
+/// For mail without a scope. Its form never changes, so that scripts keep working while `serve` is being upgraded.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Check(pub Vec<Address>);
 
@@ -96,25 +111,45 @@ impl Operation for Check {
     type Output = Vec<Standing>;
 
     fn run(self, app: &App) -> Result<Vec<Standing>> {
-        let (histories, now) = (app.store.get_many(HISTORIES, &self.0)?, app.now());
-        let standing =
-            |(address, history): (_, Option<History>)| Standing::new(address, &history.unwrap_or_default(), now);
-        Ok(self.0.into_iter().zip(histories).map(standing).collect())
+        CheckInScope { addresses: self.0, scope: None }.run(app)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CheckInScope {
+    pub addresses: Vec<Address>,
+    pub scope: Option<Scope>,
+}
+
+impl Operation for CheckInScope {
+    type Output = Vec<Standing>;
+
+    fn run(self, app: &App) -> Result<Vec<Standing>> {
+        let (scope, now) = (known_scope(app, &self.scope)?, app.now());
+        let known = outgoing::look_up(&app.store, &self.addresses)?;
+        Ok(self
+            .addresses
+            .into_iter()
+            .zip(known)
+            .map(|(address, known)| Standing::new(address, &known, scope, now))
+            .collect())
     }
 }
 
 /// For many addresses at once, with nothing but a yes or a no.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct AreSuppressed(pub Vec<Address>);
+pub struct AreSuppressed {
+    pub addresses: Vec<Address>,
+    pub scope: Option<Scope>,
+}
 
 impl Operation for AreSuppressed {
     type Output = Vec<bool>;
 
     fn run(self, app: &App) -> Result<Vec<bool>> {
-        let now = app.now();
-        let is_suppressed =
-            |history: &Option<History>| history.as_ref().and_then(|it| it.suppression_at(now)).is_some();
-        Ok(app.store.get_many(HISTORIES, &self.0)?.iter().map(is_suppressed).collect())
+        let (scope, now) = (known_scope(app, &self.scope)?, app.now());
+        let known = outgoing::look_up(&app.store, &self.addresses)?;
+        Ok(known.iter().map(|known| known.suppression(scope, now).is_some()).collect())
     }
 }
 
@@ -139,8 +174,8 @@ impl Changed {
         change: impl FnOnce(&mut History) -> Vec<Effect>,
     ) -> Result<Self> {
         let logged = transaction.decide(&address, entry, |history, _| change(history))?;
-        let history = transaction.get(HISTORIES, &address)?.unwrap_or_default();
-        let standing = Standing::new(address, &history, logged.logged_at);
+        let known = Known::of(transaction, &address)?;
+        let standing = Standing::new(address, &known, logged.scope.as_ref(), logged.logged_at);
         Ok(Self { standing, changed: !logged.effects.is_empty(), revived: None })
     }
 }
@@ -149,6 +184,7 @@ impl Changed {
 pub struct Suppress {
     pub addresses: Vec<Address>,
     pub reason: Option<String>,
+    pub scope: Option<Scope>,
     pub operator: Operator,
 }
 
@@ -158,10 +194,11 @@ impl Operation for Suppress {
     fn run(self, app: &App) -> Result<Vec<Changed>> {
         let reason = self.reason.unwrap_or_else(|| "manual".into());
         check_remark("reason", &reason)?;
-        let entry = entry_by(&self.operator, app)?;
-        let suppression = Suppression::stated(Source::Manual, reason, entry.at, self.operator.note);
+        let entry = Entry { scope: known_scope(app, &self.scope)?.cloned(), ..entry_by(&self.operator, app)? };
+        let stated = Suppression::stated(Source::Manual, reason, entry.at, self.operator.note);
+        let suppression = Suppression { scope: self.scope, ..stated };
         app.store.write(|transaction| {
-            transaction.prefetch(HISTORIES, &self.addresses)?;
+            outgoing::prefetch(transaction, &self.addresses)?;
             let suppress = |history: &mut History| policy::suppress(history, suppression.clone(), entry.at);
             self.addresses
                 .into_iter()

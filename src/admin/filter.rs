@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Address, Class, Domain, Entry, Source, Suppression, Time, Verdict};
+use crate::model::{Address, Class, Domain, Entry, Scope, Source, Suppression, Time, Verdict};
 
 /// Every condition that is given must hold.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,7 @@ pub struct Filter {
     pub since: Option<Time>,
     pub until: Option<Time>,
     pub incident: Option<u64>,
+    pub scope: Option<Scope>,
 }
 
 impl Filter {
@@ -23,7 +24,7 @@ impl Filter {
         *self == Self::default()
     }
 
-    /// The domain is not tested here: it is a range of the table.
+    /// The domain is not tested here: it is a range of the table. Nor is the scope, which each operation reads its own way.
     pub(super) fn matches(&self, suppression: &Suppression) -> bool {
         let Suppression { source, reason, since, verdict, incident, .. } = suppression;
         self.matches_cause(Some(*source), reason, *since, *incident) && self.matches_verdict(verdict.as_ref())
@@ -36,6 +37,7 @@ impl Filter {
         self.domain.as_ref().is_none_or(|domain| address.as_ref().map(Address::domain) == Some(domain.as_str()))
             && self.matches_cause(source, finding.verdict.reason.into(), *at, finding.incident_id())
             && self.matches_verdict(Some(&finding.verdict))
+            && (self.scope.is_none() || self.scope == finding.scope)
     }
 
     fn matches_cause(&self, source: Option<Source>, reason: &str, at: Time, incident: Option<u64>) -> bool {

@@ -1,4 +1,4 @@
-//! Erasing an address: its suppression, retries, events and raw reports. The event that records this names nobody.
+//! Erasing an address: its suppression, retries, events, raw reports and copies. The event that records this names nobody.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use super::{Operation, PAGE, Result, entry_by};
 use crate::app::App;
 use crate::model::{Address, Effect, Entry, Operator};
+use crate::outgoing::copies;
 use crate::store::{self, HISTORIES, LOG, Read, Transaction};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,9 +27,13 @@ impl Operation for Forget {
 
     fn run(self, app: &App) -> Result<Forgotten> {
         let record = Entry { effects: vec![Effect::Forgotten], ..entry_by(&self.operator, app)? };
+        let mut had_copies = false;
+        while app.store.write(|transaction| copies::erase(transaction, &self.address, PAGE))? > 0 {
+            had_copies = true;
+        }
         loop {
             if let Some(changed) = app.store.write(|transaction| forget_some(transaction, &self.address, &record))? {
-                return Ok(Forgotten { address: self.address, changed });
+                return Ok(Forgotten { address: self.address, changed: changed || had_copies });
             }
         }
     }

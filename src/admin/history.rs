@@ -6,8 +6,9 @@ use utoipa::ToSchema;
 
 use super::{Operation, Result, Standing};
 use crate::app::App;
-use crate::model::{Address, Event, RawId, Time};
-use crate::store::{self, HELD, HISTORIES, Read};
+use crate::model::{Address, Event, RawId, Refused, Scope, Time};
+use crate::outgoing::Known;
+use crate::store::{self, HELD, Read};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Show {
@@ -20,6 +21,9 @@ pub struct Show {
 pub struct Story {
     #[serde(flatten)]
     pub standing: Standing,
+    /// Those in which it has a suppression of their own.
+    pub scopes: Vec<Scope>,
+    pub refused: Option<Refused>,
     pub on_allow_list: bool,
     pub released_at: Option<Time>,
     /// The ids among `events` that await approval.
@@ -36,7 +40,8 @@ impl Operation for Show {
 
     fn run(self, app: &App) -> Result<Self::Output> {
         let store = &app.store;
-        let history = store.get(HISTORIES, &self.address)?.unwrap_or_default();
+        let (known, now) = (Known::of(store, &self.address)?, app.now());
+        let history = &known.own;
         let mut newest_first = store.entries_back_from(history.last_entry);
         let mut entries = newest_first.by_ref().take(self.limit).collect::<store::Result<Vec<_>>>()?;
         let truncated = newest_first.next().transpose()?.is_some();
@@ -49,7 +54,9 @@ impl Operation for Show {
         raw_ids.dedup();
         let story = Story {
             on_allow_list: app.config.allows(&self.address),
-            standing: Standing::new(self.address, &history, app.now()),
+            standing: Standing::new(self.address, &known, None, now),
+            scopes: history.suppressions_for(None, now).filter_map(|one| one.scope.clone()).collect(),
+            refused: history.refused.clone(),
             released_at: history.released_at,
             held: once_held.into_iter().zip(still_held).filter_map(|(id, held)| held.map(|()| id)).collect(),
             events: entries.iter().flat_map(|entry| entry.events()).collect(),

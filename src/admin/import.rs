@@ -7,11 +7,11 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LONGEST_REMARK, Operation, Result, entry_by};
+use super::{LONGEST_REMARK, Operation, Result, entry_by, known_scope};
 use crate::app::App;
 use crate::config::Config;
 use crate::model::{
-    Address, Effect, Entry, Evidence, History, Operator, SECOND, Source, Suppression, Time, Verdict, clip,
+    Address, Effect, Entry, Evidence, History, Operator, SECOND, Scope, Source, Suppression, Time, Verdict, clip,
 };
 use crate::policy;
 use crate::store::{HISTORIES, Read};
@@ -48,6 +48,7 @@ pub struct Exported {
     pub evidence: Option<Evidence>,
     pub provisional: bool,
     pub incident: Option<u64>,
+    pub scope: Option<Scope>,
 }
 
 /// What became of the rows.
@@ -78,6 +79,8 @@ pub struct Import {
     pub rows: Vec<Listed>,
     /// For the rows that give none.
     pub reason: String,
+    /// Limits all the rows to this scope.
+    pub scope: Option<Scope>,
     pub operator: Operator,
     pub mode: Mode,
 }
@@ -98,6 +101,7 @@ impl Operation for Import {
 
     fn run(self, app: &App) -> Result<RowCounts> {
         let (entry, config) = (entry_by(&self.operator, app)?, &app.config);
+        known_scope(app, &self.scope)?;
         if self.mode == Mode::DryRun {
             let histories = app.store.get_many(HISTORIES, self.rows.iter().map(|row| &row.address))?;
             return Ok(self.dry_run(histories, config, entry.at));
@@ -144,7 +148,7 @@ impl Import {
         let suppression = self.suppression(row, now);
         // Only a row that is surely newer than a release counts against it.
         let decided_at = row.not_before.filter(|&time| time <= now).unwrap_or_default() - SECOND;
-        let stands = history.suppression_at(now);
+        let stands = history.suppressions_for(None, now).find(|stands| stands.scope == suppression.scope);
         let outcome = if stands.is_some_and(|stands| stands.until.is_none() && row.until.is_some()) {
             &mut tally.already_suppressed
         } else if row.until.is_some_and(|until| until <= now) {
@@ -154,11 +158,11 @@ impl Import {
         } else if stands.is_none() && suppression.source < Source::Manual && config.allows(&row.address) {
             &mut tally.allowed
         } else {
-            let waiting = history.waiting().count() as u64;
+            let waiting = history.waiting().count();
             let effects = policy::suppress(history, suppression, now);
             if !effects.is_empty() {
                 tally.imported += 1;
-                tally.retries_cancelled += waiting;
+                tally.retries_cancelled += (waiting - history.waiting().count()) as u64;
                 return effects;
             }
             &mut tally.already_suppressed
@@ -187,6 +191,7 @@ impl Import {
             note: row.note.as_ref().or(self.operator.note.as_ref().filter(|_| origin.is_none())).map(bounded),
             provisional: origin.is_some_and(|origin| origin.provisional) && row.until.is_some(),
             incident: origin.and_then(|origin| origin.incident),
+            scope: self.scope.clone().or_else(|| origin?.scope.clone()),
         }
     }
 }

@@ -6,9 +6,10 @@ use super::{Changed, Check, Error, Operation, Page, Paging, Result, Standing, en
 use crate::app::App;
 use crate::ingest;
 use crate::model::{Entry, Incident, IncidentKind, Operator, Resolution};
+use crate::outgoing;
 use crate::policy::Case;
 use crate::policy::incidents::{self, IncidentRecord};
-use crate::store::{HISTORIES, INCIDENT_REPORTS, INCIDENTS, LOG, Read, Transaction};
+use crate::store::{INCIDENT_REPORTS, INCIDENTS, LOG, Read, Transaction};
 
 /// In the order in which they were found.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -67,7 +68,7 @@ impl Operation for SuppressIncident {
         let Page { items: entries, next } = reports_of(app, id, &self.paging)?;
         app.store.write(|transaction| {
             resolve(transaction, id, Resolution::MadeFinal)?;
-            transaction.prefetch(HISTORIES, entries.iter().filter_map(|entry| entry.address.as_ref()))?;
+            outgoing::prefetch(transaction, entries.iter().filter_map(|entry| entry.address.as_ref()))?;
             let mut items = Vec::new();
             for case in entries.iter().filter_map(|entry| Case::of(entry, &app.config, by_operator.at)) {
                 let entry = Entry { finding: Some(case.finding.clone()), ..by_operator.clone() };
@@ -87,6 +88,7 @@ pub(super) fn record_of(store: &impl Read, id: u64) -> Result<IncidentRecord> {
 
 /// Without those that were forgotten, or read differently since.
 pub(super) fn reports_of(app: &App, id: u64, paging: &Paging) -> Result<Page<Entry>> {
+    ingest::finish_reaching_back(app)?;
     let span = INCIDENT_REPORTS.all().within(&id).after(paging.after.as_ref());
     Page::of(app.store.scan(span, paging.limit())?, paging.limit(), |reports| {
         let entries = app.store.get_many(LOG, reports.iter().map(|(_, report)| &report.entry))?;

@@ -13,6 +13,7 @@ mod held;
 mod history;
 mod import;
 mod incidents;
+mod rates;
 mod reclassify;
 mod release;
 mod replay;
@@ -35,6 +36,7 @@ pub use self::held::*;
 pub use self::history::*;
 pub use self::import::*;
 pub use self::incidents::*;
+pub use self::rates::*;
 pub use self::reclassify::*;
 pub use self::release::*;
 pub use self::replay::*;
@@ -44,7 +46,7 @@ pub use self::stats::*;
 pub use self::suppressions::*;
 pub use self::webhooks::*;
 use crate::app::App;
-use crate::model::{Entry, Event, Incident, Operator};
+use crate::model::{Entry, Event, Incident, Operator, Scope};
 use crate::store::{self, Cursor};
 
 /// The most records that one page reads, and so the longest that it keeps a writer waiting.
@@ -133,6 +135,10 @@ fn entry_by(operator: &Operator, app: &App) -> Result<Entry> {
     check_remark("name", &operator.by)?;
     check_remark("note", operator.note.as_deref().unwrap_or_default())?;
     Ok(Entry { operator: Some(operator.clone()), ..Entry::new(app.now()) })
+}
+
+fn known_scope<'a>(app: &App, scope: &'a Option<Scope>) -> Result<Option<&'a Scope>> {
+    app.config.scopes.check(scope.as_ref()).map(|()| scope.as_ref()).map_err(Error::Invalid)
 }
 
 fn check_remark(what: &str, text: &str) -> Result<()> {

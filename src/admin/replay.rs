@@ -35,6 +35,7 @@ impl Operation for Replay {
                 answers
                     .extend(refusals.into_iter().filter_map(|refusal| refusal.map(Err).or_else(|| committed.next())));
             }
+            ingest::finish_reaching_back(app)?;
             Ok(answers)
         })
     }

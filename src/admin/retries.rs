@@ -1,5 +1,7 @@
 //! The schedule and the dead letters: listing them, and stepping in.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -7,6 +9,7 @@ use super::{Error, Filter, Operation, PAGE, Page, Paging, Result, entry_by};
 use crate::app::App;
 use crate::config::Config;
 use crate::model::{Address, Details, Effect, Entry, Event, Operator, Time, Why};
+use crate::outgoing;
 use crate::policy::{Case, retries};
 use crate::store::{self, DEAD_LETTERS, HISTORIES, LOG, Read, SCHEDULE, Scheduled, Transaction, schedule_key};
 
@@ -113,12 +116,15 @@ impl Operation for Intervene {
             }
             let mut events = Vec::new();
             for retry in waiting {
+                let firing = outgoing::firing_of(transaction, app, &retry)?;
                 let logged = transaction.end_retry(retry, entry.clone(), |message| {
-                    if self.cancel {
+                    // One that goes to the relay has no event of its own until it is sent.
+                    let due_now = Effect::RetryScheduled { attempt: message.attempt, due_at: entry.at };
+                    Some(if self.cancel {
                         retries::cancel(message, entry.at)
                     } else {
-                        retries::fire(message, entry.at, None)
-                    }
+                        retries::fire(message, firing, entry.at).unwrap_or(due_now)
+                    })
                 })?;
                 events.extend(logged.events());
             }
@@ -178,7 +184,9 @@ impl Operation for ReviveMatching {
     }
 }
 
-/// Revives an address's dead letters from `since` on, and says how many could be.
+/// Revives what an address has lost from `since` on, and says how much could be revived.
+///
+/// That is its dead letters, and the retries that its suppression cancelled.
 pub(super) fn revive_all_of(
     transaction: &mut Transaction,
     config: &Config,
@@ -186,16 +194,40 @@ pub(super) fn revive_all_of(
     since: Time,
     by_operator: &Entry,
 ) -> store::Result<u64> {
-    let (newest, mut dead) = (transaction.get(HISTORIES, address)?.and_then(|history| history.last_entry), Vec::new());
+    let newest = transaction.get(HISTORIES, address)?.and_then(|history| history.last_entry);
+    let (mut dead, mut cancelled, mut cancelled_count, mut later_messages) =
+        (Vec::new(), Vec::new(), 0, HashSet::new());
     for entry in transaction.entries_back_from(newest).take(PAGE) {
         let entry = entry?;
         if entry.logged_at < by_operator.at - config.retry.max_age {
             break;
         }
-        dead.extend(Some(entry).filter(|entry| entry.has_dead_letter() && entry.at >= since));
+        let is_fate =
+            |effect: &Effect| !matches!(effect, Effect::Reported | Effect::Suppressed { .. } | Effect::Released(_));
+        let message = entry.finding.as_ref().filter(|_| entry.effects.iter().any(is_fate)).map(retries::message_id);
+        let is_latest = message.is_some_and(|message| later_messages.insert(message));
+        for pair in entry.effects.windows(2).filter(|_| entry.at >= since) {
+            if let [Effect::Suppressed { .. }, Effect::RetriesCancelled { count }] = pair {
+                cancelled_count += count;
+            }
+        }
+        match entry.effects.last() {
+            Some(Effect::DeadLetter { .. }) if entry.at >= since => dead.push(entry),
+            Some(&Effect::RetryScheduled { attempt, .. }) if is_latest && cancelled_count > 0 => {
+                cancelled_count -= 1;
+                cancelled.push((entry, attempt - 1));
+            }
+            _ => {}
+        }
     }
     dead.reverse();
-    Ok(revive_each(transaction, config, &dead, by_operator)?.len() as u64)
+    let mut revived = revive_each(transaction, config, &dead, by_operator)?.len() as u64;
+    for (entry, last_attempt) in cancelled {
+        revived += u64::from(
+            schedule_again(transaction, config, &entry, last_attempt, by_operator)?.is_some_and(|it| it.is_ok()),
+        );
+    }
+    Ok(revived)
 }
 
 /// Returns the log entries of those that could be revived.
@@ -217,17 +249,30 @@ fn revive(
     dead: &Entry,
     by_operator: &Entry,
 ) -> store::Result<Option<Result<Entry, Why>>> {
-    let (Some(()), Some(case), Some(&Effect::DeadLetter { attempt, .. })) =
-        (transaction.get(DEAD_LETTERS, &dead.id)?, Case::of(dead, config, by_operator.at), dead.effects.last())
+    let (Some(()), Some(&Effect::DeadLetter { attempt, .. })) =
+        (transaction.get(DEAD_LETTERS, &dead.id)?, dead.effects.last())
     else {
         return Ok(None);
     };
-    let (entry, mut refusal) = (Entry { finding: dead.finding.clone(), ..by_operator.clone() }, None);
-    let logged = transaction.decide(case.address, entry, |history, _| {
-        retries::revive(case, history, attempt).map_err(|why| refusal = Some(why)).into_iter().collect()
-    })?;
-    if refusal.is_none() {
+    let revived = schedule_again(transaction, config, dead, attempt, by_operator)?;
+    if let Some(Ok(_)) = revived {
         transaction.unlist(DEAD_LETTERS, dead.id)?;
     }
+    Ok(revived)
+}
+
+/// Schedules one more attempt of the message of `failed`. `None` if that entry has no report.
+fn schedule_again(
+    transaction: &mut Transaction,
+    config: &Config,
+    failed: &Entry,
+    last_attempt: u32,
+    by_operator: &Entry,
+) -> store::Result<Option<Result<Entry, Why>>> {
+    let Some(case) = Case::of(failed, config, by_operator.at) else { return Ok(None) };
+    let (entry, mut refusal) = (Entry { finding: failed.finding.clone(), ..by_operator.clone() }, None);
+    let logged = transaction.decide(case.address, entry, |history, _| {
+        retries::revive(case, history, last_attempt).map_err(|why| refusal = Some(why)).into_iter().collect()
+    })?;
     Ok(Some(refusal.map_or(Ok(logged), Err)))
 }

@@ -1,20 +1,20 @@
 //! What happened in a period, from the daily tallies, and how things stand now. It never reads the log.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Error, Lag, Lags, Operation, Result};
+use super::rates::Total;
+use super::{Error, Lag, Lags, Operation, Rates, Result, known_scope};
 use crate::app::App;
-use crate::model::{Class, DAY, Fact, HOW_TO_VERIFY, Reason, Time};
-use crate::store::{Read, TALLIES, Totals};
+use crate::model::{Class, DAY, Fact, HOW_TO_VERIFY, Reason, SHEETS, Scope, Sheet, Time};
+use crate::store::{self, Read, TALLIES, Totals};
 
 const DEFAULT_DAYS: u32 = 30;
 const TOP: usize = 10;
-/// More sheets than a day can have.
-const SHEETS: usize = 256;
 /// Over a long period, the rarest facts beyond this many are dropped.
 const MOST_FACTS: usize = 50_000;
 
@@ -24,6 +24,8 @@ const MOST_FACTS: usize = 50_000;
 pub struct Stats {
     pub since: Option<Time>,
     pub until: Option<Time>,
+    /// Only the mail of this scope.
+    pub scope: Option<Scope>,
 }
 
 pub type ByClass = BTreeMap<Class, u64>;
@@ -33,6 +35,12 @@ pub struct Figures {
     pub since: Time,
     /// Not included.
     pub until: Time,
+    /// The recipients of the mail that the milter or the policy service let through.
+    pub sent: u64,
+    #[serde(flatten)]
+    pub rates: Rates,
+    /// What to know of these figures, in sentences.
+    pub notes: Vec<String>,
     #[schema(value_type = BTreeMap<String, u64>)]
     pub classes: ByClass,
     pub days: Vec<Day>,
@@ -88,11 +96,16 @@ impl Operation for Stats {
     type Output = Figures;
 
     fn run(self, app: &App) -> Result<Figures> {
-        let (first, last) = self.days(app)?;
+        let (days, mut notes) = self.days(app)?;
+        let ((first, last), total) = (days.clone().into_inner(), Total::of(app, days, self.scope.as_ref())?);
+        notes.extend(total.note());
         let Totals { suppressed, held, retries, dead_letters, .. } = app.store.totals()?;
         let mut figures = Figures {
             since: Time::start_of_day(first),
             until: Time::start_of_day(last) + DAY,
+            sent: total.counts.sent.unsigned_abs(),
+            rates: total.counts.into(),
+            notes,
             classes: none_yet(),
             suppressed,
             pending_retries: retries,
@@ -104,9 +117,8 @@ impl Operation for Stats {
         };
         let mut facts = BTreeMap::new();
         for day in first..=last {
-            let sheets = app.store.scan(TALLIES.all().within(&u64::from(day)), SHEETS)?;
             let mut classes = none_yet();
-            for (fact, count) in sheets.into_iter().flat_map(|(_, sheet)| sheet.into_counts()) {
+            for (fact, count) in self.sheets(app, day.into())?.into_iter().flat_map(Sheet::into_counts) {
                 if let Fact::Reason(class, _) = fact {
                     *classes.entry(class).or_default() += count;
                     *figures.classes.entry(class).or_default() += count;
@@ -124,20 +136,31 @@ impl Operation for Stats {
 }
 
 impl Stats {
-    /// The first and the last, among those for which counts are kept.
-    fn days(&self, app: &App) -> Result<(u32, u32)> {
+    fn sheets(&self, app: &App, day: u64) -> store::Result<Vec<Sheet>> {
+        if self.scope.is_none() {
+            return app.store.scan_all(TALLIES.all().within(&day)).map(|sheet| Ok(sheet?.1)).collect();
+        }
+        let keys: Vec<_> = (0..SHEETS).map(|sheet| ((day, sheet), self.scope.clone())).collect();
+        Ok(app.store.get_many(TALLIES, &keys)?.into_iter().flatten().collect())
+    }
+
+    /// Those for which counts are kept, and a note if that cuts the period short.
+    pub(super) fn days(&self, app: &App) -> Result<(RangeInclusive<u32>, Vec<String>)> {
+        known_scope(app, &self.scope)?;
         let now = app.now();
         let last = self.until.map_or(now, |until| now.min(Time::from_millis(until.millis().saturating_sub(1)))).day();
         let first = self.since.map_or(last.saturating_sub(DEFAULT_DAYS - 1), Time::day);
         let oldest_kept = now - app.config.retention.events;
+        let date = oldest_kept.utc().date_naive();
         if last < oldest_kept.day() {
-            let date = oldest_kept.utc().date_naive();
             return Err(Error::Invalid(format!("counts go back only to {date}, as retention.events says")));
         }
         if first > last {
             return Err(Error::Invalid("the period starts after its end, or in the future".into()));
         }
-        Ok((first.max(oldest_kept.day()), last))
+        let note = || format!("Counts go back only to {date}, as retention.events says.");
+        let is_cut_short = self.since.is_some() && first < oldest_kept.day();
+        Ok((first.max(oldest_kept.day())..=last, is_cut_short.then(note).into_iter().collect()))
     }
 }
 

@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use super::Context;
-use super::options::{FilterArgs, OperatorArgs};
+use super::options::{FilterArgs, OperatorArgs, ScopeArg};
 use super::output::{Output, Tabular, cell, shortened};
 use crate::admin::{
-    Changed, Check, Forget, Forgotten, List, Paging, Release, ReleaseMatching, ReleaseOptions, Standing, Status,
-    Suppress, SuppressIncident,
+    Changed, Check, CheckInScope, Forget, Forgotten, List, Paging, Release, ReleaseMatching, ReleaseOptions, Standing,
+    Status, Suppress, SuppressIncident,
 };
-use crate::model::{Address, Operator, Source};
+use crate::model::{Address, Malformed, Operator};
 use crate::server::control::Access;
 
 /// May I mail this address? Exits 1 if any is suppressed
@@ -18,10 +18,17 @@ use crate::server::control::Access;
 pub struct CheckArgs {
     #[arg(required = true, value_name = "ADDRESS")]
     addresses: Vec<Address>,
+
+    #[command(flatten)]
+    scope: ScopeArg,
 }
 
-pub fn check(CheckArgs { addresses }: CheckArgs, context: &mut Context) -> anyhow::Result<ExitCode> {
-    let standings = context.client(Access::Existing).call(Check(addresses))?;
+pub fn check(CheckArgs { addresses, scope }: CheckArgs, context: &mut Context) -> anyhow::Result<ExitCode> {
+    let mut client = context.client(Access::Existing);
+    let standings = match scope.scope {
+        None => client.call(Check(addresses)),
+        scope => client.call(CheckInScope { addresses, scope }),
+    }?;
     Output::if_read(context.output.rows(&standings))?;
     Ok(ExitCode::from(u8::from(standings.iter().any(|standing| standing.status == Status::Suppressed))))
 }
@@ -36,13 +43,16 @@ pub struct ListArgs {
     #[command(flatten)]
     filter: FilterArgs,
 
+    #[command(flatten)]
+    scope: ScopeArg,
+
     /// Stop after this many
     #[arg(long, value_name = "COUNT")]
     limit: Option<usize>,
 }
 
-pub fn list(ListArgs { filter, limit }: ListArgs, context: &mut Context) -> anyhow::Result<()> {
-    let list = List { filter: filter.at(context.settings.clock.now()), paging: Paging::default() };
+pub fn list(ListArgs { filter, scope, limit }: ListArgs, context: &mut Context) -> anyhow::Result<()> {
+    let list = List { filter: filter.at(context.settings.clock.now(), scope), paging: Paging::default() };
     let mut left = limit.unwrap_or(usize::MAX);
     context.client(Access::Existing).each_page(list, |mut page| {
         page.truncate(left);
@@ -59,17 +69,23 @@ pub fn list(ListArgs { filter, limit }: ListArgs, context: &mut Context) -> anyh
 #[command(after_help = "\
 Examples:
   bouncebox suppress ann@example.org --note 'asked by phone'
+  bouncebox suppress ann@example.org --scope news --reason unsubscribed
+  bouncebox suppress '*@example.org'
   bouncebox suppress --incident 4711")]
 pub struct SuppressArgs {
-    #[arg(value_name = "ADDRESS", required_unless_present = "incident")]
+    /// An address, or a whole domain as '*@example.org'
+    #[arg(value_name = "ADDRESS", required_unless_present = "incident", value_parser = address_or_domain)]
     addresses: Vec<Address>,
+
+    #[command(flatten)]
+    scope: ScopeArg,
 
     /// What `check` gives as the reason [default: manual]
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
 
     /// The addresses of this incident are really dead
-    #[arg(long, value_name = "ID", conflicts_with_all = ["addresses", "reason"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["addresses", "reason", "scope"])]
     incident: Option<u64>,
 
     #[command(flatten)]
@@ -77,10 +93,10 @@ pub struct SuppressArgs {
 }
 
 pub fn suppress(args: SuppressArgs, context: &mut Context) -> anyhow::Result<()> {
-    let SuppressArgs { addresses, reason, incident, operator } = args;
+    let SuppressArgs { addresses, scope: ScopeArg { scope }, reason, incident, operator } = args;
     let operator = Operator::from(operator);
     let Some(id) = incident else {
-        let changed = context.client(Access::Create).call(Suppress { addresses, reason, operator })?;
+        let changed = context.client(Access::Create).call(Suppress { addresses, reason, scope, operator })?;
         return Ok(context.output.rows(&changed)?);
     };
     context.print_pages(SuppressIncident { id, operator, paging: Paging::default() })?;
@@ -102,11 +118,15 @@ Examples:
   bouncebox release --incident 4711 --resend
   bouncebox release --domain example.org --since 2026-01-15T08:00:00Z --until 2026-01-15T09:00:00Z --dry-run")]
 pub struct ReleaseArgs {
-    #[arg(value_name = "ADDRESS", required_unless_present = "filter", conflicts_with = "filter")]
+    #[arg(value_name = "ADDRESS", required_unless_present_any = ["filter", "scope"], conflicts_with = "filter")]
+    #[arg(value_parser = address_or_domain)]
     addresses: Vec<Address>,
 
     #[command(flatten)]
     filter: FilterArgs,
+
+    #[command(flatten)]
+    scope: ScopeArg,
 
     /// Also revive their dead letters, unless they are older than retry.max_age
     #[arg(long)]
@@ -125,36 +145,40 @@ pub struct ReleaseArgs {
 }
 
 pub fn release(args: ReleaseArgs, context: &mut Context) -> anyhow::Result<()> {
-    let ReleaseArgs { addresses, filter, resend, complaints, dry_run, operator } = args;
+    let ReleaseArgs { addresses, filter, scope, resend, complaints, dry_run, operator } = args;
     let (mut client, output) = (context.client(Access::Existing), &mut context.output);
     let options = ReleaseOptions { complaints, resend, operator: operator.into() };
     let (mut released, mut revived) = (0, 0);
+    let mut print = |page: Vec<Changed>| {
+        released += page.iter().filter(|one| one.changed).count();
+        revived += page.iter().filter_map(|one| one.revived).sum::<u64>();
+        let touched = page.iter().filter(|one| one.changed || one.revived > Some(0));
+        let standings = || touched.map(|one| one.standing.clone()).collect::<Vec<_>>();
+        Output::if_read(if dry_run { output.rows(&standings()) } else { output.rows(&page) })?;
+        Ok(true)
+    };
     if addresses.is_empty() {
-        let filter = filter.at(context.settings.clock.now());
-        client.each_page(ReleaseMatching { filter, dry_run, options, paging: Paging::default() }, |page| {
-            released += page.iter().filter(|one| one.changed).count();
-            revived += page.iter().filter_map(|one| one.revived).sum::<u64>();
-            let standings = || page.iter().map(|one| one.standing.clone()).collect::<Vec<_>>();
-            Output::if_read(if dry_run { output.rows(&standings()) } else { output.rows(&page) })?;
-            Ok(true)
-        })?;
-    } else if dry_run {
-        let mut standings = client.call(Check(addresses))?;
-        standings.retain(|standing| standing.status == Status::Suppressed);
-        standings.retain(|standing| complaints || standing.details.source != Some(Source::Complaint));
-        output.rows(&standings)?;
-        output.remark(format!("Would release {}; nothing was changed.", standings.len()));
-        return Ok(());
+        let filter = filter.at(context.settings.clock.now(), scope);
+        client.each_page(ReleaseMatching { filter, dry_run, options, paging: Paging::default() }, print)?;
     } else {
-        return Ok(output.rows(&client.call(Release { addresses, options })?)?);
+        print(client.call(Release { addresses, scope: scope.scope, dry_run, options })?)?;
+        if !dry_run {
+            return Ok(());
+        }
     }
     output.remark(match (dry_run, resend) {
         (true, true) => format!("Would release {released} and revive {revived}; nothing was changed."),
         (true, false) => format!("Would release {released}; nothing was changed."),
-        (false, true) => format!("Released {released}, and revived {revived} of their dead letters."),
+        (false, true) => format!("Released {released}, and revived {revived} of their messages."),
         (false, false) => format!("Released {released}."),
     });
     Ok(())
+}
+
+/// A domain is kept as `*@` and its name, and can be given that way, with the `@` alone, or bare.
+fn address_or_domain(text: &str) -> Result<Address, Malformed> {
+    let domain = text.strip_prefix('@').or(Some(text).filter(|text| !text.contains('@') && text.contains('.')));
+    domain.map(|domain| format!("*@{domain}")).as_deref().unwrap_or(text).parse()
 }
 
 /// Erase addresses with their history and raw reports; this also lifts their suppression
@@ -184,7 +208,12 @@ impl Tabular for Standing {
             .into_iter()
             .find_map(|(label, time)| Some(format!("{label} {}", time?)));
         let detail = details.diagnostic.as_deref().or(details.note.as_deref()).map(shortened);
-        let reason = self.reason.as_deref().map(shortened);
+        let limits = [
+            details.scope.as_ref().map(|scope| format!("({scope} only)")),
+            details.whole_domain.map(|_| "(whole domain)".into()),
+        ];
+        let reason = self.reason.as_deref().map(shortened).into_iter().chain(limits.into_iter().flatten());
+        let reason = Some(reason.collect::<Vec<_>>().join(" "));
         vec![self.address.to_string(), self.status.to_string(), cell(reason), cell(when), cell(detail)]
     }
 }

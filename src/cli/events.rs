@@ -136,14 +136,20 @@ pub fn summary(Event { r#type, details, .. }: &Event) -> String {
             let provider = details.provider.as_ref().map(ToString::to_string);
             vec![details.incident_kind.map(|kind| kind.to_string()), provider, labelled("count", details.count)]
         }
-        EventType::RetryScheduled | EventType::RetryDue | EventType::DeadLetter => {
+        EventType::RetryScheduled | EventType::RetryDue | EventType::RetrySent | EventType::DeadLetter => {
             vec![labelled("attempt", details.attempt), labelled("due", details.due_at), details.message_id.clone()]
         }
         _ if details.class.map(EventType::from) == Some(*r#type) => vec![reason, diagnostic],
         _ => vec![labelled("count", details.count)],
     };
     let (why, incident) = (details.why.map(|why| why.to_string()), labelled("incident", details.incident));
-    let shared = [why, incident, labelled("by", details.by.as_ref()), details.note.clone()];
+    let shared = [
+        why,
+        incident,
+        labelled("scope", details.scope.as_ref()),
+        labelled("by", details.by.as_ref()),
+        details.note.clone(),
+    ];
     parts.into_iter().chain(shared).flatten().collect::<Vec<_>>().join(", ")
 }
 

@@ -12,6 +12,7 @@ mod lists;
 mod log;
 mod options;
 mod output;
+mod rates;
 mod reclassify;
 mod replay;
 mod retries;

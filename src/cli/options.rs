@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use strum::VariantNames;
 
 use crate::admin::Filter;
-use crate::model::{Domain, Operator, Source, Time};
+use crate::model::{Domain, Operator, Scope, Source, Time};
 
 #[derive(clap::Args)]
 pub struct OperatorArgs {
@@ -64,11 +64,18 @@ pub struct FilterArgs {
     incident: Option<u64>,
 }
 
+#[derive(clap::Args)]
+pub struct ScopeArg {
+    /// For the mail of this [[scope]] only
+    #[arg(long, value_name = "NAME")]
+    pub scope: Option<Scope>,
+}
+
 impl FilterArgs {
-    pub fn at(self, now: Time) -> Filter {
+    pub fn at(self, now: Time, ScopeArg { scope }: ScopeArg) -> Filter {
         let Self { domain, remote_server, reason, rule, source: sources, since, until, incident } = self;
         let [since, until] = [since, until].map(|when| when.map(|when| when.at(now)));
-        Filter { domain, remote_server, reason, rule, sources, since, until, incident }
+        Filter { domain, remote_server, reason, rule, sources, since, until, incident, scope }
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use serde::Serialize;
 
 use super::Context;
-use super::options::{FilterArgs, OperatorArgs};
+use super::options::{FilterArgs, OperatorArgs, ScopeArg};
 use super::output::{Tabular, cell};
 use crate::admin::{Intervene, Paging, Retries, Retry, Revive, ReviveMatching};
 use crate::model::Address;
@@ -48,11 +48,14 @@ pub struct Args {
 
     #[command(flatten, next_help_heading = "Filters, for --dead and --revive")]
     filter: FilterArgs,
+
+    #[command(flatten)]
+    scope: ScopeArg,
 }
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
-    let Args { address, dead, fire, cancel, message_id, revive, operator, filter } = args;
-    let filter = filter.at(context.settings.clock.now());
+    let Args { address, dead, fire, cancel, message_id, revive, operator, filter, scope } = args;
+    let filter = filter.at(context.settings.clock.now(), scope);
     let takes_filter = revive.map_or(dead, |id| id.is_none());
     ensure!(takes_filter || filter.is_empty(), "the filters go with --dead, or with --revive and no ID");
     let (mut client, output) = (context.client(Access::Existing), &mut context.output);

@@ -1,12 +1,13 @@
 //! `show`: why an address gets no mail, since when, on what evidence, and how to lift it.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 
 use super::Context;
 use super::events::summary;
 use super::output::{Output, cell, warn};
 use crate::admin::{Raw, RawMessage, Show, Standing, Status, Story};
-use crate::model::{Address, Event, EventType, Evidence, RawId, Source, Why, printable_lines};
+use crate::model::{Address, Event, EventType, Evidence, RawId, Refused, Scope, Source, Why, printable_lines};
 use crate::server::control::{Access, Client};
 
 /// Show an address's history, with the evidence and rule behind each decision
@@ -44,6 +45,9 @@ pub fn run(Args { address, raw, limit }: Args, context: &mut Context) -> anyhow:
 fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
     let Standing { address, status, reason, next_retry_at, details } = &story.standing;
     let headline = match status {
+        Status::Suppressed if details.scope.is_some() => {
+            format!("{address} is suppressed for some mail. Mail of another scope may be sent.")
+        }
         Status::Suppressed => format!("{address} is suppressed: do not mail it."),
         Status::Retrying => format!("{address} may be mailed. A message to it is waiting for a retry."),
         Status::Ok => format!("{address} may be mailed."),
@@ -56,10 +60,14 @@ fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
         Source::Import => "an imported list",
     });
     let flag = if details.source == Some(Source::Complaint) { "--complaints " } else { "" };
+    let listed = details.whole_domain.map_or_else(|| address.clone(), |_| address.whole_domain());
+    let scopes: BTreeSet<_> = story.scopes.iter().chain(&details.scope).cloned().collect();
     let held: Vec<String> = story.held.iter().map(u64::to_string).collect();
     let facts = [
         ("Reason", cell(reason.as_ref())),
         ("Cause", cell(cause)),
+        ("Domain", cell(details.whole_domain.map(|_| format!("all of {} is suppressed", address.domain())))),
+        ("Scopes", scopes.iter().map(Scope::as_str).collect::<Vec<_>>().join(", ")),
         ("Since", cell(details.since)),
         ("Until", cell(details.until)),
         ("Provisional", cell(details.provisional.map(|_| why_provisional(details.incident)))),
@@ -69,15 +77,21 @@ fn verdict_lines(story: &Story) -> Vec<Vec<String>> {
         ("Rule", cell(details.rule.as_ref())),
         ("Evidence", cell(details.evidence.map(in_words))),
         ("Note", cell(details.note.as_ref())),
+        ("Mail to it", cell(story.refused.as_ref().map(refusals))),
         ("Released", cell(story.released_at)),
         ("Allow list", cell(story.on_allow_list.then_some("never suppressed by a bounce"))),
         ("Forwarding", cell(failed_forward(story))),
         ("Held", cell((!held.is_empty()).then(|| format!("to apply: bouncebox approve {}", held.join(" "))))),
-        ("To lift it", cell(cause.map(|_| format!("bouncebox release {flag}{}", for_a_shell(address))))),
+        ("To lift it", cell(cause.map(|_| format!("bouncebox release {flag}{}", for_a_shell(&listed))))),
     ];
     let facts =
         facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| vec![format!("  {label}"), fact]);
     std::iter::once(vec![headline]).chain(facts).collect()
+}
+
+fn refusals(Refused { count, last_at, last_sender }: &Refused) -> String {
+    let sender = if last_sender.is_empty() { "<>" } else { last_sender };
+    format!("refused {count} time{}, last at {last_at}, from {sender}", if *count == 1 { "" } else { "s" })
 }
 
 fn why_provisional(incident: Option<u64>) -> String {

@@ -6,10 +6,10 @@ use console::{Style, style, truncate_str};
 use indicatif::HumanCount;
 
 use super::Context;
-use super::options::When;
+use super::options::{ScopeArg, When, one_of};
 use super::output::{Output, cell};
-use crate::admin::{ByClass, Figures, Lag, Stats};
-use crate::model::{Class, printable};
+use crate::admin::{ByClass, Figures, Lag, Stats, StatsBy};
+use crate::model::{Class, Grouping, printable};
 use crate::server::control::Access;
 
 const COLUMNS: usize = 80;
@@ -22,6 +22,7 @@ const LONGEST_BAR: u64 = 48;
 Examples:
   bouncebox stats
   bouncebox stats --since 7d
+  bouncebox stats --by provider
   bouncebox stats --since 2026-01-01 --until 2026-02-01 --json")]
 pub struct Args {
     /// Start with the day (UTC) of this time, or of this long ago, as in 7d [default: 30 days before the end]
@@ -31,17 +32,33 @@ pub struct Args {
     /// End before this date, or with the day of this time [default: now]
     #[arg(long, value_name = "TIME")]
     until: Option<When>,
+
+    /// Show the mail sent and its rates for each of these
+    #[arg(long, value_name = "GROUP", value_parser = one_of::<Grouping>())]
+    by: Option<Grouping>,
+
+    /// With --by: a row for each hour of the last two days
+    #[arg(long, requires = "by")]
+    hourly: bool,
+
+    #[command(flatten)]
+    scope: ScopeArg,
 }
 
-pub fn run(Args { since, until }: Args, context: &mut Context) -> anyhow::Result<()> {
+pub fn run(Args { since, until, by, hourly, scope }: Args, context: &mut Context) -> anyhow::Result<()> {
     let now = context.settings.clock.now();
     let [since, until] = [since, until].map(|when| when.map(|when| when.at(now)));
-    let figures = context.client(Access::Existing).call(Stats { since, until })?;
+    let period = Stats { since, until, scope: scope.scope };
+    if let Some(by) = by {
+        return super::rates::run(StatsBy { by, period }, hourly, context);
+    }
+    let figures = context.client(Access::Existing).call(period)?;
     let output = &context.output;
     if output.is_json() {
         return Ok(output.objects(&[figures])?);
     }
     output.bytes(chart(&figures).as_bytes())?;
+    print_rates(&figures, output)?;
     print_lists(&figures, output)?;
     print_webhooks(&figures.webhooks, output)?;
     Ok(print_standing(&figures, output)?)
@@ -86,6 +103,16 @@ fn chart(Figures { days, classes, .. }: &Figures) -> String {
         lines.push(format!("  {}  {count:>width$}  {bar}", day.date));
     }
     lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+fn print_rates(Figures { sent, rates, notes, .. }: &Figures, output: &Output) -> io::Result<()> {
+    if *sent > 0 {
+        let [bounced, hard, complained] = super::rates::percentages(rates);
+        let rates = format!("{bounced} bounced, {hard} hard, {complained} complained");
+        section("Sent", vec![(*sent, vec![rates])], output)?;
+    }
+    let sentences = notes.iter().flat_map(|note| note.split_inclusive(". ")).map(|sentence| vec![sentence.into()]);
+    output.aligned(notes.first().map(|_| Vec::new()).into_iter().chain(sentences))
 }
 
 fn print_lists(Figures { reasons, domains, blockers, unrecognised, .. }: &Figures, output: &Output) -> io::Result<()> {

@@ -30,9 +30,12 @@ pub struct Alerts {
     pub unreachable_domains: NonZeroU64,
     /// The last three must also be this many times what is usual.
     pub surge_factor: u32,
-    /// A webhook is far behind if an event has waited this long.
+    /// The share of the mail sent, in percent.
+    pub hard_bounce_percent: f64,
+    pub complaint_percent: f64,
+    /// A webhook is far behind if an event has waited this long, and the relay if a retry has.
     #[serde(with = "humantime_serde")]
-    pub webhook_delay: Duration,
+    pub longest_wait: Duration,
     /// The disk is low with less than this free above `store.reserve`.
     pub disk_margin: ByteSize,
 }
@@ -48,7 +51,9 @@ impl Default for Alerts {
             hard_bounces: const { NonZeroU64::new(50).unwrap() },
             unreachable_domains: const { NonZeroU64::new(15).unwrap() },
             surge_factor: 3,
-            webhook_delay: MINUTE * 15,
+            hard_bounce_percent: 5.0,
+            complaint_percent: 0.1,
+            longest_wait: MINUTE * 15,
             disk_margin: ByteSize::mib(128),
         }
     }

@@ -30,7 +30,7 @@ fn in_force(text: &str) -> String {
 
 /// The keys of a table, as the error on an unknown one lists them.
 fn keys_of(table: &str) -> Vec<String> {
-    let header = if table == "webhook" { "[[webhook]]".into() } else { format!("[{table}]") };
+    let header = if ["webhook", "scope"].contains(&table) { format!("[[{table}]]") } else { format!("[{table}]") };
     let text = format!("{}\nunheard_of = 1", if table.is_empty() { "" } else { &header });
     let error = Config::parse(&text).unwrap_err().to_string();
     let listed = error.split_once("expected").unwrap().1.split(" in `").next().unwrap();

@@ -6,7 +6,9 @@ mod dkim;
 #[cfg(test)]
 mod example_tests;
 mod http;
+mod resend;
 mod retry;
+mod scope;
 mod smtp;
 mod suppression;
 pub mod tls;
@@ -18,6 +20,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use ipnet::IpNet;
 use regex::Regex;
 use serde::Deserialize;
 use toml::Spanned;
@@ -27,7 +30,9 @@ pub use self::alerts::Alerts;
 pub use self::data_folder::{DataFolder, Lock, sync_folder, write_private, write_private_with};
 pub use self::dkim::Dkim;
 pub use self::http::{Http, Token};
+pub use self::resend::{Relay, RelayTls, Resend};
 pub use self::retry::{Backoff, Retry};
+pub use self::scope::Scopes;
 pub use self::smtp::Smtp;
 pub use self::suppression::SuppressionSettings;
 pub use self::trust::{Trust, Unverified};
@@ -44,13 +49,17 @@ pub struct Config {
     /// Headers of the returned message to pass on in events.
     pub headers: Vec<String>,
     /// Never suppressed by a bounce.
-    pub allow: Vec<Allowed>,
+    pub allow: Vec<AddressOrDomain>,
     pub smtp: Smtp,
     pub http: Http,
     pub trust: Trust,
     pub dkim: Dkim,
     pub suppression: SuppressionSettings,
+    #[serde(rename = "scope")]
+    pub scopes: Scopes,
+    pub milter: Milter,
     pub retry: Retry,
+    pub resend: Resend,
     #[serde(rename = "webhook")]
     pub webhooks: Vec<Webhook>,
     pub alerts: Alerts,
@@ -87,6 +96,7 @@ impl Config {
         let mut config = Self::deserialize(Deserializer::from(file)).map_err(at_its_line)?;
         let reasons = Deserializer::from(Spanned::new(0..0, reasons));
         config.retry.by_reason = Deserialize::deserialize(reasons).map_err(|error| in_table("retry", error, 0..0))?;
+        config.resend.check().map_err(anyhow::Error::msg)?;
         for table in webhooks {
             let span = table.span();
             let webhook = Webhook::deserialize(ValueDeserializer::from(table));
@@ -108,10 +118,17 @@ impl Config {
     }
 
     pub fn allows(&self, address: &Address) -> bool {
-        self.allow.iter().any(|allowed| match allowed {
-            Allowed::Address(allowed) => allowed == address,
-            Allowed::Domain(domain) => domain.as_str() == address.domain(),
-        })
+        self.allow.iter().any(|allowed| allowed.matches(address))
+    }
+
+    /// The name that bouncebox goes by in SMTP.
+    pub fn hostname(&self) -> &str {
+        self.smtp.hostname.as_ref().or(self.domains.first()).map_or("localhost", Domain::as_str)
+    }
+
+    /// Whether bouncebox itself takes the mail for this address.
+    pub fn receives_for(&self, address: &Address) -> bool {
+        self.domains.iter().any(|domain| domain.as_str() == address.domain())
     }
 }
 
@@ -129,19 +146,35 @@ pub fn fault_at(text: &str, span: Range<usize>, cause: impl ToString) -> anyhow:
     anyhow::anyhow!("line {}: {cause}", text.get(..span.start).unwrap_or_default().matches('\n').count() + 1)
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
-pub enum Allowed {
+pub enum AddressOrDomain {
     Address(Address),
     Domain(Domain),
 }
 
-impl TryFrom<String> for Allowed {
+impl AddressOrDomain {
+    fn matches(&self, address: &Address) -> bool {
+        match self {
+            Self::Address(listed) => listed == address,
+            Self::Domain(domain) => domain.as_str() == address.domain(),
+        }
+    }
+}
+
+impl TryFrom<String> for AddressOrDomain {
     type Error = Malformed;
 
     fn try_from(text: String) -> Result<Self, Malformed> {
         if text.contains('@') { text.parse().map(Self::Address) } else { text.parse().map(Self::Domain) }
     }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Milter {
+    /// Clients whose mail is outgoing, besides this host, `trust.networks` and those that have logged in.
+    pub networks: Vec<IpNet>,
 }
 
 /// How long things are kept after they arrive. Suppressions do not expire with them.

@@ -17,7 +17,8 @@ pub fn commit(app: &App, batch: Vec<Examined>) -> store::Result<Vec<Result<Recei
     let answers: Vec<_> = app.store.write(|transaction| {
         let now = app.now();
         let claims = || batch.iter().flat_map(|message| &message.claims);
-        transaction.want(DAY_FILES, &[false, true].map(|from_strangers| DayFile { day: now.day(), from_strangers }));
+        transaction
+            .want(DAY_FILES, &[false, true].map(|from_strangers| DayFile::of_reports(now.day(), from_strangers)));
         transaction.want(MARKERS, claims().map(|claim| &claim.marker));
         transaction.want(HISTORIES, claims().filter_map(|claim| Some(&claim.about.as_ref()?.0)));
         let cases = batch.iter().flat_map(|message| {
@@ -65,7 +66,7 @@ pub fn hold_or_apply(
     })?;
     watched.map(|watched| watched.list(transaction, entry.id)).transpose()?;
     if is_believed {
-        transaction.count(&entry, 1);
+        transaction.counting.add_report(&entry, 1);
     }
     transaction.mark_seen(&entry).map(|()| entry)
 }
@@ -125,7 +126,7 @@ impl Writer<'_, '_> {
         {
             return Ok(Err(Refusal::NoRoom("no room for more unverified mail today".into())));
         }
-        let day_file = DayFile { day: self.transaction.kept_from(self.now).day(), from_strangers: stranger.is_some() };
+        let day_file = DayFile::of_reports(self.transaction.kept_from(self.now).day(), stranger.is_some());
         let raw_id = self.transaction.keep_message(day_file, packed)?;
         let now = self.now;
         let entry = |marker| Entry { at, mail: Some(Mail { kind, raw_id, marker }), ..Entry::new(now) };

@@ -94,6 +94,11 @@ fn examine_up_to(
         Some(date) => written_at - date.since(sent_at),
         None => sent_at.min(at),
     });
+    // A bounce goes to the envelope sender. A complaint goes to an address of its own, which says nothing of the scope.
+    let sent_to = envelope.iter().flat_map(|envelope| &envelope.recipients).chain(&provenance.return_paths);
+    let bounced_to = || sent_to.take(1).filter(|_| kind == Kind::Bounce).find_map(|path| path.parse().ok());
+    let sender = provenance.envelope_sender.clone().or_else(bounced_to);
+    let scope = app.config.scopes.of_message(provenance.scope.as_ref(), sender.as_ref(), original.sender.as_deref());
     let (mut claims, mut unverified, mut rest) = (Vec::new(), 0, 0);
     let is_long = recipients.len() > MOST_HELD_SINGLY;
     for recipient in recipients {
@@ -120,6 +125,7 @@ fn examine_up_to(
             outside,
             sent_at,
             incident: None,
+            scope: scope.clone(),
         };
         claims
             .push(Claim { marker: marker(&provenance.fingerprint, address.as_str()), about: Some((address, finding)) });

@@ -1,12 +1,15 @@
 //! Keeps the counts and the incidents up to date with each applied failure, in its own commit. `policy` decides.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use crate::model::{Effect, Entry, PartOf, Time};
+use super::reach_back::{candidates_in, reconsider, take_covered};
+use crate::model::{Address, DAY, Effect, Entry, HOUR, PartOf, Time, provider_by_address};
 use crate::policy::Case;
-use crate::policy::incidents::{self, BASELINE, Candidate, Counter, DayCounts, IncidentRecord, Sign, counts};
+use crate::policy::incidents::counts::Usual;
+use crate::policy::incidents::{self, BASELINE, Candidate, Count, Counter, DayCounts, IncidentRecord, Sign, counts};
 use crate::store::{
-    CANDIDATES, COUNTS, Cursor, HISTORIES, INCIDENT_REPORTS, INCIDENTS, LOG, OPEN_INCIDENTS, Read, Result, Transaction,
+    CANDIDATES, COUNTS, HISTORIES, INCIDENT_REPORTS, INCIDENTS, OPEN_INCIDENTS, Read, Result, Transaction,
 };
 
 const BATCH: usize = 1000;
@@ -42,11 +45,11 @@ impl Watched {
 pub fn prefetch<'a>(transaction: &mut Transaction, cases: impl Iterator<Item = Case<'a>>) -> Result<()> {
     let mut keys = Vec::new();
     for case in cases {
-        let other = match incidents::sign(case, &Default::default()) {
-            Some(Sign::SurgeOfDomains { per_domain: counter, .. } | Sign::Repeated { counter, .. }) => Some(counter),
-            _ => None,
+        let counts = match incidents::sign(case, &Default::default()) {
+            Some(Sign::Counted(counts)) => counts,
+            _ => Vec::new(),
         };
-        let counters = incidents::watched_by(case).into_iter().chain(other);
+        let counters = incidents::watched_by(case).into_iter().chain(counts.into_iter().map(|count| count.counter));
         keys.extend(counters.flat_map(|counter| day_keys(&counter, window_around(case))));
     }
     transaction.prefetch(COUNTS, &keys)?;
@@ -57,7 +60,24 @@ pub fn prefetch<'a>(transaction: &mut Transaction, cases: impl Iterator<Item = C
 /// What an incident counted was an outage, so it must not pass for what is usual.
 pub fn erase_counts(transaction: &mut Transaction, record: &IncidentRecord) -> Result<()> {
     let period = record.incident.since..=record.incident.last_at;
-    change_days(transaction, &record.counter(), period.clone(), |day| day.erase(period.clone()))
+    record
+        .counters()
+        .try_for_each(|counter| change_days(transaction, &counter, period.clone(), |day| day.erase(period.clone())))
+}
+
+/// Counts the recipients that mail went out to, by their provider.
+pub fn count_sent<'a>(transaction: &mut Transaction, sent: impl Iterator<Item = (&'a Address, Time)>) -> Result<()> {
+    let mut by_day = BTreeMap::<_, Vec<Time>>::new();
+    sent.for_each(|(recipient, at)| by_day.entry((provider_by_address(recipient), at.day())).or_default().push(at));
+    let keyed =
+        |((provider, day), times): ((&str, u32), _)| Some(((Counter::Sent(provider.parse().ok()?), day.into()), times));
+    let (keys, times): (Vec<_>, Vec<Vec<Time>>) = by_day.into_iter().filter_map(keyed).unzip();
+    for ((day, key), times) in transaction.get_many(COUNTS, &keys)?.into_iter().zip(&keys).zip(times) {
+        let mut day = day.unwrap_or_default();
+        times.into_iter().for_each(|at| day.add(at));
+        transaction.put(COUNTS, key, &day)?;
+    }
+    Ok(())
 }
 
 fn day_keys(counter: &Counter, period: RangeInclusive<Time>) -> Vec<(Counter, u64)> {
@@ -99,32 +119,51 @@ impl Watch<'_, '_> {
         let record = records.rfind(|record| record.period(settings).contains(&at));
 
         let has_peaked = record.as_ref().is_some_and(|record| record.has_peaked_near(at, settings));
-        let peaks = sign.map_or(Ok(false), |sign| self.count(sign, today.threshold, has_peaked))?;
+        let peaks = sign.map_or(Ok(false), |sign| self.count(sign, has_peaked))?;
         let new = || IncidentRecord::new(self.transaction.next_event(), self.counter, self.case);
         let Some(mut record) = record.or_else(|| peaks.then(new)) else { return Ok(None) };
         let starts = peaks && record.peak(self.case);
         let may_widen = peaks || candidate.is_counted && !record.covers(&candidate);
         let has_widened = may_widen && self.widen(&mut record, candidate)?;
 
-        let mut taken = if peaks || has_widened { self.candidates_in(record.period(settings))? } else { Vec::new() };
-        taken.retain(|(_, other)| record.covers(other));
+        // It never reaches further back than listmonk's hard bounces wait.
+        let from = at - incidents::reach(settings);
+        let taken = if peaks || has_widened {
+            take_covered(self.transaction, &mut record, from, self.case.config, now)?
+        } else {
+            Vec::new()
+        };
         let own = Some(candidate).filter(|candidate| record.covers(candidate));
-        taken.iter().map(|&(_, other)| other).chain(own).for_each(|one| record.add(one, settings, now));
+        own.into_iter().for_each(|own| record.add(own, settings, now));
         self.save(&record, peaks, starts)?;
-        taken.chunks(BATCH).try_for_each(|some| self.reconsider(some, record.part()))?;
+        reconsider(self.transaction, &taken, record.part(), self.case.config, now)?;
         Ok(own.map(|_| record.part()))
     }
 
-    /// Says whether the failure takes its count past the threshold, unless that is known already.
-    fn count(&mut self, sign: Sign, last_threshold: u64, is_known: bool) -> Result<bool> {
-        let least = match sign {
-            Sign::Proof => return Ok(!is_known),
-            Sign::Repeated { counter, least } => return Ok(self.add_to(&counter)? >= least && !is_known),
-            Sign::SurgeOfDomains { per_domain, .. } if self.add_to(&per_domain)? > 1 => return Ok(false),
-            Sign::Surge { least } | Sign::SurgeOfDomains { least, .. } => least,
-        };
-        let count = self.add_to(self.counter)?;
-        Ok(!is_known && count >= least.max(last_threshold) && count >= self.threshold()?)
+    /// Says whether the failure takes a count past its threshold, unless that is known already.
+    fn count(&mut self, sign: Sign, is_known: bool) -> Result<bool> {
+        let Sign::Counted(counts) = sign else { return Ok(!is_known) };
+        let (mut peaks, mut in_window) = (false, 1);
+        for count in counts {
+            if count.only_first && in_window > 1 {
+                break;
+            }
+            in_window = self.add_to(&count.counter)?;
+            peaks = peaks || !is_known && self.is_past(&count, in_window)?;
+        }
+        Ok(peaks)
+    }
+
+    fn is_past(&mut self, &Count { ref counter, least, learns, .. }: &Count, in_window: u64) -> Result<bool> {
+        if !learns || in_window < counts::fewest(least) {
+            return Ok(in_window >= least);
+        }
+        // With more bounces than mail, much of the mail went out unseen.
+        let sent = Some(self.sent_lately(counter)?).filter(|&sent| sent >= in_window);
+        let (at, settings) = (self.case.at, &self.case.config.alerts);
+        let is_past = |usual: Usual| in_window >= usual.threshold(least, sent, settings);
+        let known = self.transaction.get(COUNTS, &(counter.clone(), at.day().into()))?.and_then(|today| today.usual);
+        Ok(known.is_none_or(is_past) && is_past(self.usual(counter)?))
     }
 
     /// Returns the count in the window.
@@ -135,33 +174,32 @@ impl Watch<'_, '_> {
         Ok(counts::around(at, days.iter().flatten(), &self.case.config.alerts))
     }
 
-    fn threshold(&mut self) -> Result<u64> {
-        let (at, key) = (self.case.at, |time: Time, more| (self.counter, u64::from(time.day() + more)));
-        let days =
-            self.transaction.scan(COUNTS.all().from(&key(at - BASELINE, 0)).before(&key(at + BASELINE, 1)), BATCH)?;
-        let threshold = counts::far_above_usual(at, days.iter().map(|(_, day)| day), &self.case.config.alerts);
-        change_days(self.transaction, self.counter, at..=at, |day| day.threshold = threshold).map(|()| threshold)
+    fn sent_lately(&mut self, counter: &Counter) -> Result<u64> {
+        let (Some(counter), at) = (counter.of_mail_sent(), self.case.at) else { return Ok(0) };
+        let keys = day_keys(&counter, at - HOUR..=at);
+        self.transaction.prefetch(COUNTS, &keys)?;
+        Ok(counts::lately(at, self.transaction.get_many(COUNTS, &keys)?.iter().flatten(), &self.case.config.alerts))
+    }
+
+    fn usual(&mut self, counter: &Counter) -> Result<Usual> {
+        let at = self.case.at;
+        let on_other_days = |counter: &Counter| {
+            let key = |time: Time| (counter, u64::from(time.day()));
+            let span = COUNTS.all().from(&key(at - BASELINE)).before(&key(at + BASELINE + DAY));
+            let days = self.transaction.scan(span, BATCH)?;
+            Result::<_>::Ok(counts::on_other_days(at, days.iter().map(|(_, day)| day), &self.case.config.alerts))
+        };
+        let sent = counter.of_mail_sent().as_ref().map_or(Ok(0), on_other_days)?;
+        let usual = Usual { failures: on_other_days(counter)?, sent };
+        change_days(self.transaction, counter, at..=at, |day| day.usual = Some(usual)).map(|()| usual)
     }
 
     fn widen(&self, record: &mut IncidentRecord, candidate: Candidate) -> Result<bool> {
         let (at, settings) = (self.case.at, &self.case.config.alerts);
-        let nearby = self.candidates_in(at - incidents::reach(settings)..=at + incidents::reach(settings))?;
+        let reach = incidents::reach(settings);
+        let nearby = candidates_in(self.transaction, self.counter, at - reach..=at + reach).take(BATCH * 10);
+        let nearby: Vec<_> = nearby.collect::<Result<_>>()?;
         Ok(record.widen(nearby.iter().map(|(_, other)| other).chain([&candidate]), settings))
-    }
-
-    /// Oldest first.
-    fn candidates_in(&self, period: RangeInclusive<Time>) -> Result<Vec<(Cursor, Candidate)>> {
-        let (from, before) = ((self.counter, period.start()), (self.counter, (period.end(), u64::MAX)));
-        let mut all: Vec<(Cursor, Candidate)> = Vec::new();
-        loop {
-            let span = CANDIDATES.all().from(&from).before(&before).after(all.last().map(|(cursor, _)| cursor));
-            let page = self.transaction.scan(span, BATCH)?;
-            let is_last = page.len() < BATCH;
-            all.extend(page);
-            if is_last {
-                return Ok(all);
-            }
-        }
     }
 
     fn save(&mut self, record: &IncidentRecord, has_peaked: bool, has_started: bool) -> Result<()> {
@@ -176,22 +214,5 @@ impl Watch<'_, '_> {
             change_days(self.transaction, self.counter, record.period(&self.case.config.alerts), index)?;
         }
         self.transaction.put(INCIDENTS, &id, record)
-    }
-
-    /// Moves earlier failures into the incident, and corrects what they did.
-    fn reconsider(&mut self, candidates: &[(Cursor, Candidate)], incident: PartOf) -> Result<()> {
-        let entries = self.transaction.get_many(LOG, candidates.iter().map(|(_, candidate)| &candidate.entry))?;
-        self.transaction.prefetch(HISTORIES, entries.iter().flatten().filter_map(|entry| entry.address.as_ref()))?;
-        for ((cursor, candidate), entry) in candidates.iter().zip(entries) {
-            self.transaction.delete_at(CANDIDATES, cursor);
-            let Some(mut entry) = entry.filter(Entry::is_applied) else { continue };
-            entry.finding.iter_mut().for_each(|finding| finding.incident = Some(incident));
-            self.transaction.put(LOG, &entry.id, &entry)?;
-            self.transaction.put(INCIDENT_REPORTS, &(incident.id, entry.id), candidate)?;
-            let Some(case) = Case::of(&entry, self.case.config, self.case.now) else { continue };
-            let correction = Entry { finding: entry.finding.clone(), ..Entry::new(case.now) };
-            self.transaction.decide(case.address, correction, |history, _| incidents::reconsider(case, history))?;
-        }
-        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Watches the log, the disk and the webhooks, and reports problems: in the service's log, and as an event that webhooks carry.
+//! Watches the log, the disk, the webhooks, the relay and the rates, and reports problems: in the service's log, and as an event that webhooks carry.
 //!
 //! A digest is committed together with the alert state, so no restart or other node sends it again.
 
@@ -10,11 +10,12 @@ use parking_lot::Mutex;
 
 use super::Tasks;
 use super::exclusive::{self, ExclusiveJob, Round};
+use crate::admin;
 use crate::app::App;
 use crate::ingest::check_room;
 use crate::model::{Alert, DAY, Effect, Entry, Topic};
-use crate::policy::alerts::AlertState;
-use crate::store::{ALERT_STATE, Error, LOG, POSITIONS, Read, Result};
+use crate::policy::alerts::{AlertState, high_rates};
+use crate::store::{AFTER_RESENDING, ALERT_STATE, Error, LOG, POSITIONS, Read, Result, SCHEDULE};
 
 const TICK: Duration = Duration::from_secs(1);
 const PAGE: usize = 250;
@@ -85,7 +86,7 @@ impl Alerter {
             let Some(position) = store.get(POSITIONS, name)? else { continue };
             let oldest = store.scan(LOG.all().from(&(position.after + 1)), 1)?.pop();
             let is_behind = oldest
-                .is_some_and(|(_, entry)| app.now().since(entry.logged_at) >= app.config.alerts.webhook_delay)
+                .is_some_and(|(_, entry)| app.now().since(entry.logged_at) >= app.config.alerts.longest_wait)
                 || store.totals()?.last_event.saturating_sub(position.after) >= MOST_BEHIND;
             let ticks = self.behind_for.entry(name.clone()).or_default();
             *ticks = if is_behind { ticks.saturating_add(1) } else { 0 };
@@ -128,6 +129,8 @@ impl ExclusiveJob for Alerter {
             return Ok(Round::More);
         }
         let troubles = disk_topic(app)?.map(Alert::new).into_iter().chain(self.webhook_troubles(app)?);
+        let (day, week) = (admin::total_since(app, app.now() - DAY)?, admin::total_since(app, app.now() - DAY * 7)?);
+        let troubles = troubles.chain(stalled_relay(app)?).chain(high_rates(day, week, settings));
         self.state.see_states(troubles, app.now(), settings);
         let is_due = self.state.is_due(settings, app.now());
         if std::mem::replace(&mut self.was_due, is_due) && is_due {
@@ -143,6 +146,12 @@ impl ExclusiveJob for Alerter {
         }
         Ok(())
     }
+}
+
+fn stalled_relay(app: &App) -> Result<Option<Alert>> {
+    let waiting = app.store.scan(SCHEDULE.all().before(&AFTER_RESENDING), PAGE)?;
+    let is_stalled = waiting.iter().any(|(_, retry)| app.now().since(retry.due_at) >= app.config.alerts.longest_wait);
+    Ok(is_stalled.then(|| Alert::new(Topic::ResendStalled)))
 }
 
 fn disk_topic(app: &App) -> Result<Option<Topic>> {

@@ -1,7 +1,8 @@
-//! The work that `serve` does by itself: retries, retention, alerts and webhooks. Each job has a thread of its own.
+//! The work that `serve` does by itself: retries, resending, retention, alerts and webhooks. Each job has its own thread.
 
 mod alerts;
 mod exclusive;
+mod resend;
 pub mod retention;
 mod scheduler;
 pub mod webhook;
@@ -75,6 +76,7 @@ pub fn start_all(tasks: &Tasks) {
         app.refresh_signing_keys()?;
         Ok(scheduler.tick(app)?)
     });
+    resend::start(tasks);
     let unlogged = alerts::Unlogged::default();
     webhook::start(tasks, &unlogged);
     alerts::start(tasks, unlogged);

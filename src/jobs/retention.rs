@@ -1,18 +1,17 @@
-//! Deletes raw messages, log entries, counts, incidents and duplicate markers once they are old. Suppressions stay.
+//! Deletes raw messages, copies, log entries, counts, incidents and duplicate markers once they are old. Suppressions stay.
 //!
 //! It works in small transactions, so ingest goes on, and it can stop between any two. Ages are counted up to the last
 //! time that is not in doubt, so a clock that jumps ahead deletes nothing.
 
 use super::scheduler;
 use crate::app::App;
-use crate::config::{Config, Retention};
-use crate::model::{Address, DAY, History, Time};
-use crate::policy;
+use crate::config::Retention;
+use crate::model::{DAY, DayFile, Time};
 use crate::policy::clock::ClockRecord;
 use crate::policy::incidents::BASELINE;
 use crate::store::{
-    CANDIDATES, CLOCK, COUNTS, Cursor, DAY_FILES, DEAD_LETTERS, HELD, HISTORIES, INCIDENT_REPORTS, INCIDENTS, Key,
-    LAST_SWEEP, LOG, MARKERS, REVIEWS, Read, Result, TALLIES, Table, Transaction, Value,
+    CANDIDATES, CLOCK, COPIES, COUNTS, Cursor, DAY_FILES, DEAD_LETTERS, HELD, HISTORIES, INCIDENT_REPORTS, INCIDENTS,
+    Key, LAST_SWEEP, LOG, MARKERS, RATES, Read, Result, TALLIES, Table, Value,
 };
 
 const BATCH: usize = 250;
@@ -48,9 +47,9 @@ fn save_clock(app: &App, clock: ClockRecord) -> Result<()> {
 }
 
 fn drop_day_files(app: &App, now: Time, go_on: &dyn Fn() -> bool) -> Result<()> {
-    let oldest_kept = (now - app.config.retention.messages).day();
-    let day_files = app.store.scan(DAY_FILES.all(), BATCH)?;
-    for (_, used) in day_files.into_iter().filter(|(_, used)| used.day_file.day < oldest_kept) {
+    let kept_for = |file: DayFile| file.hour.map_or(app.config.retention.messages, |_| app.config.retry.max_age);
+    let day_files: Vec<_> = app.store.scan_all(DAY_FILES.all()).collect::<Result<_>>()?;
+    for (_, used) in day_files.into_iter().filter(|(_, used)| used.day_file.end() + kept_for(used.day_file) <= now) {
         while app.store.engine().delete_some(used.day_file)? {
             if !go_on() {
                 return Ok(());
@@ -98,25 +97,19 @@ fn drop_entries(app: &App, last: u64, now: Time) -> Result<usize> {
             }
             let Some(address) = &entry.address else { continue };
             if transaction.amend(address, |history| history.last_entry.take_if(|last| *last == entry.id))?.is_some() {
-                forget_old(transaction, &app.config, address, now)?;
+                transaction.forget_old(&app.config, address, now)?;
             }
         }
         Ok(expired.len())
     })
 }
 
-/// Drops what no longer matters from a history. Once it has no log entry left, only a review brings it back here.
-pub(super) fn forget_old(transaction: &mut Transaction, config: &Config, address: &Address, now: Time) -> Result<()> {
-    let forget =
-        |history: &mut History| policy::forget_old(history, config, now).filter(|_| history.last_entry.is_none());
-    let review_at = transaction.amend(address, forget)?;
-    review_at.map_or(Ok(()), |review_at| transaction.put(REVIEWS, &(review_at, address.clone()), address))
-}
-
 /// These tables are in no order of time, so finding their old records takes a pass over all. One a day is enough.
 fn drop_unordered(app: &App, now: Time, go_on: &dyn Fn() -> bool) -> Result<()> {
     let Retention { events, duplicates, .. } = app.config.retention;
     drop_where(app, MARKERS, go_on, |_, seen| now.since(seen.at) > duplicates)?;
+    drop_where(app, COPIES, go_on, |_, copy| now.since(copy.kept_at) > app.config.retry.max_age)?;
+    drop_where(app, RATES, go_on, |_, day| day.last_seen.day() < (now - events).day())?;
     drop_where(app, CANDIDATES, go_on, |_, candidate| now.since(candidate.logged_at) > DAY)?;
     drop_where(app, COUNTS, go_on, |key, _| key.last_number() < (now - BASELINE).day().into())?;
     drop_where(app, INCIDENT_REPORTS, go_on, |_, report| now.since(report.logged_at) > events)?;

@@ -5,13 +5,16 @@
 
 use std::time::Duration;
 
-use super::retention;
 use crate::app::App;
-use crate::model::{DAY, Effect, Entry, Time};
+use crate::ingest;
+use crate::model::{DAY, Effect, Entry, Time, Why};
+use crate::outgoing;
+use crate::policy;
 use crate::policy::clock::LONGEST_STEP;
-use crate::policy::{self, retries};
+use crate::policy::retries::Firing;
 use crate::store::{
-    HISTORIES, INCIDENTS, OPEN_INCIDENTS, REVIEWS, Read, Result, SCHEDULE, ScheduleKey, Scheduled, Span,
+    AFTER_RESENDING, HISTORIES, INCIDENTS, OPEN_INCIDENTS, REVIEWS, Read, Result, SCHEDULE, ScheduleKey, Scheduled,
+    Span,
 };
 
 const TICKS_A_SECOND: u32 = 5;
@@ -43,11 +46,14 @@ impl Scheduler {
 
         let clock = app.store.clock_at(now)?;
         // Under a wrong clock every retry looks stale. They wait, and are still there when it is put right.
-        while clock.jumped_to.is_none() && fire_some(app, || SCHEDULE.all().before(&stale), BATCH)? == BATCH {}
-        let overdue = || SCHEDULE.all().from(&stale).before(&missed);
+        while clock.jumped_to.is_none()
+            && fire_some(app, || SCHEDULE.all().from(&AFTER_RESENDING).before(&stale), BATCH)? == BATCH
+        {}
+        let overdue = || SCHEDULE.all().from(&stale.max(AFTER_RESENDING)).before(&missed);
         fire_some(app, overdue, (self.allowance / TICKS_A_SECOND) as usize)?;
         while fire_some(app, || SCHEDULE.all().from(&missed).before(&next), BATCH)? == BATCH {}
         while now.since(clock.believed) <= LONGEST_DOWNTIME && review_some(app, next)? == BATCH {}
+        ingest::finish_reaching_back(app)?;
         end_incidents(app, next)
     }
 }
@@ -62,12 +68,8 @@ pub fn fire_misdated(app: &App) -> Result<()> {
         distant.retain(|(_, retry)| retry.finding.written_at > now + DAY);
         app.store.write(|transaction| {
             for (_, retry) in distant {
-                // Under that clock, a temporary suppression seemed to be over.
-                let history = transaction.get(HISTORIES, &retry.address)?.unwrap_or_default();
-                transaction.end_retry(retry, Entry::new(now), |message| match history.suppression_at(now) {
-                    Some(_) => retries::cancel(message, now),
-                    None => retries::fire(message, now, None),
-                })?;
+                let firing = outgoing::firing_of(transaction, app, &retry)?;
+                outgoing::fire(transaction, retry, firing, Entry::new(now))?;
             }
             Result::<()>::Ok(())
         })?;
@@ -81,10 +83,13 @@ fn fire_some(app: &App, due: impl Fn() -> Span<ScheduleKey, Scheduled>, limit: u
     }
     app.store.write(|transaction| {
         let due = transaction.scan(due(), limit)?;
-        transaction.prefetch(HISTORIES, due.iter().map(|(_, retry)| &retry.address))?;
-        let (count, now, stale_after) = (due.len(), app.now(), Some(app.config.retry.stale_after));
+        outgoing::prefetch(transaction, due.iter().map(|(_, retry)| &retry.address))?;
+        let (count, now) = (due.len(), app.now());
         for (_, retry) in due {
-            transaction.end_retry(retry, Entry::new(now), |message| retries::fire(message, now, stale_after))?;
+            let is_stale = now.since(retry.due_at) > app.config.retry.stale_after;
+            let firing =
+                if is_stale { Firing::GiveUp(Why::Overdue) } else { outgoing::firing_of(transaction, app, &retry)? };
+            outgoing::fire(transaction, retry, firing, Entry::new(now))?;
         }
         Ok(count)
     })
@@ -100,8 +105,12 @@ fn review_some(app: &App, before: Time) -> Result<usize> {
         transaction.prefetch(HISTORIES, due.iter().map(|(_, address)| address))?;
         for (cursor, address) in &due {
             transaction.delete_at(REVIEWS, cursor);
-            transaction.decide(address, Entry::new(now), |history, _| policy::review(history, now))?;
-            retention::forget_old(transaction, &app.config, address, now)?;
+            let history = transaction.get(HISTORIES, address)?.unwrap_or_default();
+            for scope in history.suppressions().map(|suppression| suppression.scope.as_ref()) {
+                let entry = Entry { scope: scope.cloned(), ..Entry::new(now) };
+                transaction.decide(address, entry, |history, _| policy::review(history, scope, now))?;
+            }
+            transaction.forget_old(&app.config, address, now)?;
         }
         Ok(due.len())
     })

@@ -56,6 +56,11 @@ impl Address {
         self.0.rsplit_once('@').map_or("", |(_, domain)| domain)
     }
 
+    /// `*@` and its domain, under which a suppression of the whole domain is kept.
+    pub(crate) fn whole_domain(&self) -> Self {
+        Self(format!("*@{}", self.domain()))
+    }
+
     /// The part of its domain that an owner registered, or all of it where there is no such part.
     pub(crate) fn registered_domain(&self) -> &str {
         registered(self.domain()).unwrap_or(self.domain())

@@ -21,6 +21,9 @@ pub enum Topic {
     Incidents,
     WebhookFailing,
     WebhookBehind,
+    ResendStalled,
+    ComplaintRate,
+    BounceRate,
     Blocks,
     Deferrals,
     /// Messages whose retries were given up.
@@ -35,7 +38,12 @@ pub enum Topic {
 impl Topic {
     /// Whether it is about how things stand, and not about things that happened.
     pub fn is_a_state(self) -> bool {
-        matches!(self, Self::DiskFull | Self::DiskLow | Self::WebhookFailing | Self::WebhookBehind)
+        use Topic::{DiskFull, DiskLow, ResendStalled, WebhookBehind, WebhookFailing};
+        matches!(self, DiskFull | DiskLow | WebhookFailing | WebhookBehind | ResendStalled) || self.is_a_rate()
+    }
+
+    pub fn is_a_rate(self) -> bool {
+        matches!(self, Self::ComplaintRate | Self::BounceRate)
     }
 }
 
@@ -54,6 +62,9 @@ pub struct Alert {
     /// The name of the webhook that is in trouble.
     #[serde(default)]
     pub webhook: Option<String>,
+    /// For a rate, the recipients that `count` is a share of.
+    #[serde(default)]
+    pub sent: Option<u64>,
 }
 
 impl Alert {
@@ -61,8 +72,8 @@ impl Alert {
 
     /// One occurrence.
     pub fn new(topic: Topic) -> Self {
-        let (provider, reasons, examples, incident, webhook) = Default::default();
-        Self { topic, provider, count: 1, reasons, examples, incident, webhook }
+        let (provider, reasons, examples, incident, webhook, sent) = Default::default();
+        Self { topic, provider, count: 1, reasons, examples, incident, webhook, sent }
     }
 
     /// About the same trouble, with nothing to tell yet.
@@ -93,7 +104,24 @@ impl fmt::Display for Alert {
         let provider = self.provider.as_ref().map(|provider| format!("`{provider}`")).unwrap_or_default();
         let by = if provider.is_empty() { "" } else { " by " };
         let webhook = self.webhook.as_deref().unwrap_or_default();
+        let sent = self.sent.unwrap_or(1);
+        let rate = format!("{:.2}% ({count} of {sent} sent)", count as f64 * 100.0 / sent as f64);
         match self.topic {
+            Topic::ResendStalled => {
+                write!(f, "Retries are waiting because the relay does not take them. The service's log says why.")
+            }
+            Topic::ComplaintRate => {
+                write!(
+                    f,
+                    "The complaint rate of the last 7 days is {rate}. See `bouncebox stats --by sender --since 7d`."
+                )
+            }
+            Topic::BounceRate => {
+                write!(
+                    f,
+                    "The hard-bounce rate of the last day is {rate}. See `bouncebox stats --by sender --since 1d`."
+                )
+            }
             Topic::DiskFull => write!(f, "The disk is nearly full, and mail is being deferred. Free some space."),
             Topic::DiskLow => write!(f, "The disk is low, and mail will soon be deferred. Free some space."),
             Topic::Incidents => self.incident.iter().try_for_each(|incident @ Incident { id, count, ended, .. }| {

@@ -9,7 +9,8 @@ use super::alert::Alert;
 use super::doubt::Doubt;
 use super::incident::{Incident, PartOf};
 use super::report::{FoundIn, Kind, Original, Verdict};
-use super::time::Time;
+use super::scope::Scope;
+use super::time::{HOUR, Time};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -27,6 +28,9 @@ pub struct Entry {
     pub operator: Option<Operator>,
     /// A later entry has another reading of the same report.
     pub superseded: bool,
+    /// The scope that a change by hand was limited to.
+    #[serde(default)]
+    pub scope: Option<Scope>,
 }
 
 impl Entry {
@@ -79,6 +83,9 @@ pub struct Finding {
     pub sent_at: Option<Time>,
     #[serde(default)]
     pub incident: Option<PartOf>,
+    /// That of the returned message.
+    #[serde(default)]
+    pub scope: Option<Scope>,
 }
 
 impl Finding {
@@ -134,6 +141,24 @@ pub struct DayFile {
     pub day: u32,
     /// Mail that nothing vouches for, which has a disk budget.
     pub from_strangers: bool,
+    /// Only for copies of sent mail. They have a file for each hour, so that none outlasts its time by much.
+    #[serde(default)]
+    pub hour: Option<u8>,
+}
+
+impl DayFile {
+    pub fn of_reports(day: u32, from_strangers: bool) -> Self {
+        Self { day, from_strangers, hour: None }
+    }
+
+    pub fn of_copies(at: Time) -> Self {
+        Self { day: at.day(), from_strangers: false, hour: Some((at.unix() / 3600 % 24) as u8) }
+    }
+
+    /// All in it arrived before this.
+    pub fn end(self) -> Time {
+        Time::start_of_day(self.day) + HOUR * self.hour.map_or(24, |hour| u32::from(hour) + 1)
+    }
 }
 
 /// Identifies one report on one address. Every copy of that report has the same marker.
@@ -160,6 +185,8 @@ pub enum Effect {
         until: Option<Time>,
         #[serde(default)]
         provisional: bool,
+        #[serde(default)]
+        scope: Option<Scope>,
     },
     Spared(Why),
     Released(Option<Why>),
@@ -194,6 +221,10 @@ pub enum Effect {
     },
     IncidentStarted(Incident),
     IncidentEnded(Incident),
+    /// The relay has taken our copy of the message.
+    Resent {
+        attempt: u32,
+    },
 }
 
 /// Why an address was spared or released, or a message given up.
@@ -213,4 +244,5 @@ pub enum Why {
     Forwarded,
     OurFault,
     TooOld,
+    RelayRefused,
 }

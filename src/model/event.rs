@@ -12,6 +12,7 @@ use super::doubt::{Doubt, HOW_TO_VERIFY};
 use super::entry::{Effect, Entry, Evidence, Finding, Why};
 use super::incident::IncidentKind;
 use super::report::{Class, FoundIn, Kind};
+use super::scope::Scope;
 use super::time::Time;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -54,6 +55,8 @@ pub enum EventType {
     RetryScheduled,
     #[strum(serialize = "retry.due")]
     RetryDue,
+    #[strum(serialize = "retry.sent")]
+    RetrySent,
     #[strum(serialize = "retry.cancelled")]
     RetryCancelled,
     #[strum(serialize = "retry.dead")]
@@ -137,7 +140,10 @@ pub struct Details {
     pub envelope_id: Option<String>,
     pub list_id: Option<String>,
     pub headers: Option<BTreeMap<String, String>>,
+    pub campaign: Option<String>,
+    pub scope: Option<Scope>,
     pub attempt: Option<u32>,
+    pub resent: Option<bool>,
     pub due_at: Option<Time>,
     pub until: Option<Time>,
     pub provisional: Option<bool>,
@@ -181,6 +187,8 @@ impl From<Finding> for Details {
             envelope_id: original.envelope_id,
             list_id: original.list_id,
             headers: Some(original.headers),
+            campaign: original.campaign,
+            scope: finding.scope,
             incident,
             ..Self::default()
         }
@@ -217,6 +225,7 @@ impl Entry {
             Effect::Forgotten => EventType::Forgotten,
             Effect::RetryScheduled { .. } => EventType::RetryScheduled,
             Effect::RetryDue { .. } => EventType::RetryDue,
+            Effect::Resent { .. } => EventType::RetrySent,
             Effect::RetriesCancelled { .. } => EventType::RetryCancelled,
             Effect::DeadLetter { .. } => EventType::DeadLetter,
             Effect::Imported { .. } => EventType::Imported,
@@ -235,8 +244,9 @@ impl Entry {
             ..self.finding.clone().map(Details::from).unwrap_or_default()
         };
         match *effect {
-            Effect::Suppressed { ref reason, until, provisional } => {
-                Details { reason: Some(reason.clone()), until, provisional: provisional.then_some(true), ..shared }
+            Effect::Suppressed { ref reason, until, provisional, ref scope } => {
+                let (reason, provisional) = (Some(reason.clone()), provisional.then_some(true));
+                Details { reason, until, provisional, scope: scope.clone(), ..shared }
             }
             Effect::IncidentStarted(ref incident) | Effect::IncidentEnded(ref incident) => Details {
                 incident: Some(incident.id),
@@ -261,10 +271,12 @@ impl Entry {
                 ..shared
             },
             Effect::Spared(why) => Details { why: Some(why), ..shared },
-            Effect::Released(why) => Details { why, ..shared },
+            Effect::Released(why) => Details { why, scope: self.scope.clone(), ..shared },
             Effect::RetryScheduled { attempt, due_at } | Effect::RetryDue { attempt, due_at } => {
-                Details { attempt: Some(attempt), due_at: Some(due_at), ..shared }
+                let resent = matches!(effect, Effect::RetryDue { .. }).then_some(false);
+                Details { attempt: Some(attempt), due_at: Some(due_at), resent, ..shared }
             }
+            Effect::Resent { attempt } => Details { attempt: Some(attempt), resent: Some(true), ..shared },
             Effect::RetriesCancelled { count } | Effect::Imported { count } => Details { count: Some(count), ..shared },
             Effect::DeadLetter { attempt, why } => Details { attempt: Some(attempt), why: Some(why), ..shared },
             Effect::Alerted(ref alerts) => Details::of_digest(alerts.clone()),

@@ -6,11 +6,12 @@ use utoipa::ToSchema;
 
 use super::entry::{Effect, Evidence};
 use super::report::{Class, Reason, Verdict};
+use super::scope::Scope;
 use super::time::Time;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
-    /// Read it through [`History::suppression_at`]: it may have run out.
+    /// The one for all mail. Read it through [`History::suppression_at`]: it may have run out.
     pub suppression: Option<Suppression>,
     pub released_at: Option<Time>,
     /// The first failure of each message that was the recipient's fault, oldest first.
@@ -22,17 +23,51 @@ pub struct History {
     pub allowance: Option<Allowance>,
     #[serde(default)]
     pub unconfirmed: Option<Unconfirmed>,
+    /// At most one for each scope.
+    #[serde(default)]
+    pub scoped: Vec<Suppression>,
+    #[serde(default)]
+    pub refused: Option<Refused>,
 }
 
 impl History {
+    /// The suppression for all mail.
     pub fn suppression_at(&self, now: Time) -> Option<&Suppression> {
-        self.suppression.as_ref().filter(|suppression| suppression.until.is_none_or(|until| now < until))
+        self.suppression.as_ref().filter(|suppression| suppression.holds_at(now))
+    }
+
+    /// The one for all mail first. Some may have run out.
+    pub fn suppressions(&self) -> impl Iterator<Item = &Suppression> {
+        self.suppression.iter().chain(&self.scoped)
+    }
+
+    /// Those that stop mail of `scope`. Mail without a scope is stopped by all.
+    pub fn suppressions_for(&self, scope: Option<&Scope>, now: Time) -> impl Iterator<Item = &Suppression> {
+        let applies = move |own: &Scope| scope.is_none_or(|scope| scope == own);
+        self.suppressions().filter(move |one| one.holds_at(now) && one.scope.as_ref().is_none_or(applies))
+    }
+
+    /// Takes away the suppressions that are chosen, and says whether there were any.
+    pub fn lift(&mut self, is_chosen: impl Fn(&Suppression) -> bool) -> bool {
+        let before = self.suppressions().count();
+        self.suppression.take_if(|suppression| is_chosen(suppression));
+        self.scoped.retain(|suppression| !is_chosen(suppression));
+        self.suppressions().count() < before
     }
 
     /// The messages with a retry on the schedule.
     pub fn waiting(&self) -> impl Iterator<Item = &Tracked> {
-        self.messages.iter().filter(|message| message.phase == Phase::Waiting)
+        self.messages.iter().filter(|message| message.is_waiting())
     }
+}
+
+/// How often the milter or the policy service has stopped mail to the address.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Refused {
+    pub count: u64,
+    pub last_at: Time,
+    /// The envelope sender of the last message. Empty for the null sender.
+    pub last_sender: String,
 }
 
 /// Carries its own evidence, because it outlives the log.
@@ -52,17 +87,25 @@ pub struct Suppression {
     /// The id of the incident that caused it.
     #[serde(default)]
     pub incident: Option<u64>,
+    /// The only scope that it applies to.
+    #[serde(default)]
+    pub scope: Option<Scope>,
 }
 
 impl Suppression {
     /// One that no report backs.
     pub fn stated(source: Source, reason: String, since: Time, note: Option<String>) -> Self {
-        let (until, verdict, evidence, provisional, incident) = Default::default();
-        Self { source, reason, since, until, verdict, evidence, note, provisional, incident }
+        let (until, verdict, evidence, provisional, incident, scope) = Default::default();
+        Self { source, reason, since, until, verdict, evidence, note, provisional, incident, scope }
+    }
+
+    pub fn holds_at(&self, now: Time) -> bool {
+        self.until.is_none_or(|until| now < until)
     }
 
     pub fn as_effect(&self) -> Effect {
-        Effect::Suppressed { reason: self.reason.clone(), until: self.until, provisional: self.provisional }
+        let (reason, scope) = (self.reason.clone(), self.scope.clone());
+        Effect::Suppressed { reason, until: self.until, provisional: self.provisional, scope }
     }
 }
 
@@ -125,11 +168,20 @@ pub struct Tracked {
     pub sent_at: Option<Time>,
 }
 
+impl Tracked {
+    /// Whether its retry is on the schedule.
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.phase, Phase::Waiting | Phase::Resending)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     /// On the schedule.
     Waiting,
-    /// The application was told to send it again.
+    /// It is due, and waits for the relay to take our copy.
+    Resending,
+    /// It was sent again, or the application was told to.
     Fired,
     /// Its report was replayed after the retry would have been due.
     Lapsed,

@@ -42,14 +42,17 @@ pub fn big_provider_of(address: &Address) -> Option<&'static str> {
     BIG_PROVIDERS.iter().find(|(_, domains)| domains.contains(&domain)).map(|(provider, _)| *provider)
 }
 
+/// All that is known of the provider before a server has answered: a big one, or else the registered domain.
+pub fn provider_by_address(address: &Address) -> &str {
+    big_provider_of(address).unwrap_or_else(|| address.registered_domain())
+}
+
 /// A big provider, or else the registered domain of the server that refused, or else that of the address.
 pub fn provider_of(address: &Address, finding: &Finding) -> Option<Domain> {
     // From outside, only the address is proven. Its owner could name any server.
-    let server = finding.verdict.remote_server.as_deref().filter(|_| finding.is_first_hand());
-    match big_provider_of(address) {
-        Some(provider) => provider.parse().ok(),
-        None => server.and_then(operator_of).or_else(|| address.registered_domain().parse().ok()),
-    }
+    let is_told = finding.is_first_hand() && big_provider_of(address).is_none();
+    let server = finding.verdict.remote_server.as_deref().filter(|_| is_told);
+    server.and_then(operator_of).or_else(|| provider_by_address(address).parse().ok())
 }
 
 fn operator_of(server: &str) -> Option<Domain> {

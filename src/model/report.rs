@@ -10,6 +10,7 @@ use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
 use super::address::Address;
+use super::scope::Scope;
 use super::time::Time;
 
 /// What a report means for one address.
@@ -216,6 +217,9 @@ pub struct Original {
     pub list_id: Option<String>,
     /// The configured headers, by lower-case name.
     pub headers: BTreeMap<String, String>,
+    /// The first header with "campaign" in its name, or else the list's id.
+    #[serde(default)]
+    pub campaign: Option<String>,
 }
 
 /// One message, read.
@@ -285,6 +289,10 @@ pub struct Provenance {
     pub may_be_echo: bool,
     /// Where the report says it was sent, then the returned message's `Return-Path`: bare addresses, as written.
     pub return_paths: Vec<String>,
+    /// The returned message's own `Return-Path`, or what the report gives as that.
+    pub envelope_sender: Option<Address>,
+    /// The scope that the returned message names in a header.
+    pub scope: Option<Scope>,
     /// The returned message's `To` and `Cc`.
     pub addressees: Vec<Address>,
     /// The returned message's header block, byte for byte, if it has a `DKIM-Signature`.

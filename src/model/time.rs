@@ -20,8 +20,8 @@ pub struct Time(u64);
 impl Time {
     const LAST_MILLISECOND: u64 = 253_402_300_799_999;
 
-    pub fn from_millis(millis: u64) -> Self {
-        Self(millis.min(Self::LAST_MILLISECOND))
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(if millis < Self::LAST_MILLISECOND { millis } else { Self::LAST_MILLISECOND })
     }
 
     pub fn from_unix(seconds: i64) -> Self {

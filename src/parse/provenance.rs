@@ -7,7 +7,7 @@ use super::mail::addresses::mailboxes;
 use super::mail::fields::fields;
 use super::mail::headers::Headers;
 use super::{Message, Wanted};
-use crate::model::{Fingerprint, LONGEST_FIELD, Original, Provenance, lines, lossy, text};
+use crate::model::{Fingerprint, LONGEST_FIELD, Original, Provenance, SCOPE_HEADER, lines, lossy, text};
 
 const LONGEST_RECEIVED: usize = 2000;
 const MOST_RETURN_PATHS: usize = 16;
@@ -32,10 +32,11 @@ pub fn received(headers: &Headers) -> Vec<String> {
 /// Adds what the returned message gives. Its hops count only if no stranger can have made them up.
 pub fn add_returned(provenance: &mut Provenance, message: &Message, is_genuine: bool) {
     let mail_from = fields(&message.parts.feedback).filter(|field| field.is("Original-Mail-From"));
-    add_return_paths(
-        provenance,
-        message.returned.all("Return-Path").chain(mail_from.map(|field| field.value.as_bytes())),
-    );
+    let paths: Vec<_> =
+        message.returned.all("Return-Path").chain(mail_from.map(|field| field.value.as_bytes())).collect();
+    provenance.envelope_sender = paths.iter().find_map(|path| mailboxes(&lossy(path)).first()?.parse().ok());
+    provenance.scope = message.returned.text(SCOPE_HEADER).and_then(|name| name.parse().ok());
+    add_return_paths(provenance, paths.into_iter());
     provenance.returned_received = if is_genuine { received(message.returned) } else { Vec::new() };
     provenance.addressees.clone_from(&message.addressees);
     provenance.signed_headers = message.returned.has("DKIM-Signature").then(|| message.returned.block.to_vec());
@@ -57,6 +58,10 @@ pub fn original(returned: &Headers, wanted_headers: &[String]) -> Original {
         sender: returned.addresses("From").first().map(ToString::to_string),
         envelope_id: None,
         list_id: returned.id("List-Id"),
+        campaign: returned
+            .name_with("campaign")
+            .and_then(|name| returned.text(name))
+            .or_else(|| returned.id("List-Id")),
         headers: wanted_headers.iter().filter_map(|name| Some((name.to_lowercase(), returned.text(name)?))).collect(),
     }
 }

@@ -9,12 +9,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Alerts;
-use crate::model::{Alert, Class, Domain, Effect, Entry, Finding, Outside, Reason, Time, Topic, Why, provider_of};
+use crate::model::{
+    Alert, Class, DAY, Domain, Effect, Entry, Finding, MailCounts, Outside, Reason, Time, Topic, Why, provider_of,
+};
 
 const LONGEST_DIGEST: usize = 10;
 const MOST_PROVIDERS: usize = 500;
 /// Blocks that are scattered over many providers raise an alert at this many times the count for one.
 const SCATTERED: u64 = 2;
+/// A rate on less than these may be chance.
+const FEWEST_SENT: i64 = 100;
+const FEWEST_HARD_BOUNCES: i64 = 10;
+const FEWEST_COMPLAINTS: i64 = 3;
 /// The weight of the last window in what is usual.
 const LEARNING_RATE: f64 = 1.0 / 36.0;
 
@@ -40,7 +46,9 @@ impl OpenAlert {
     /// The time from one reminder to the next: half as long as the problem has lasted.
     fn pause(&self, settings: &Alerts) -> Duration {
         let age = self.sent_at.unwrap_or_default().since(self.since);
-        if self.unsent.topic.is_a_state() {
+        if self.unsent.topic.is_a_rate() {
+            DAY
+        } else if self.unsent.topic.is_a_state() {
             settings.reminder
         } else {
             (age / 2).max(settings.interval).min(settings.reminder)
@@ -161,9 +169,9 @@ impl AlertState {
         }
         for trouble in troubles {
             let open_alert = self.open_alert(&trouble, now, settings);
-            open_alert.unsent.count = 1;
+            open_alert.unsent = trouble;
             // Between its reminders it is left out of other digests.
-            open_alert.unsent.count = open_alert.is_due(settings, now).into();
+            open_alert.unsent.count *= u64::from(open_alert.is_due(settings, now));
         }
     }
 
@@ -206,6 +214,18 @@ impl AlertState {
         window.move_to(at, length);
         window
     }
+}
+
+/// `day` and `week` are the mail of the last day and the last seven. Complaints come days after a mailing.
+pub fn high_rates(day: MailCounts, week: MailCounts, settings: &Alerts) -> impl Iterator<Item = Alert> {
+    let rates = [
+        (Topic::BounceRate, day.hard, day.sent, FEWEST_HARD_BOUNCES, settings.hard_bounce_percent),
+        (Topic::ComplaintRate, week.complaint, week.sent, FEWEST_COMPLAINTS, settings.complaint_percent),
+    ];
+    rates.into_iter().filter_map(|(topic, count, sent, fewest, percent)| {
+        let is_high = sent >= FEWEST_SENT && count >= fewest && count as f64 * 100.0 > percent * sent as f64;
+        is_high.then(|| Alert { count: count.unsigned_abs(), sent: Some(sent.unsigned_abs()), ..Alert::new(topic) })
+    })
 }
 
 /// Whether a provider put the sender off. Greylisting and full mailboxes are routine.

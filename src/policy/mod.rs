@@ -16,7 +16,7 @@ pub use self::soft_history::counts_against_address;
 use self::symptom::is_our_fault;
 use crate::config::Config;
 use crate::model::{
-    Address, Class, DAY, Effect, Entry, Finding, HOUR, History, Source, Suppression, Time, Tracked, Why,
+    Address, Class, DAY, Effect, Entry, Finding, HOUR, History, Scope, Source, Suppression, Time, Tracked, Why,
 };
 
 /// One report on one address, and the circumstances in which it is judged.
@@ -78,7 +78,7 @@ fn suppress_if_due(case: Case, history: &mut History, failed: Option<Tracked>) -
     }
     let suppression = match class {
         Class::Hard => provisional::for_hard_bounce(case, history),
-        Class::Complaint => from_report(case, Source::Complaint),
+        Class::Complaint => Suppression { scope: case.finding.scope.clone(), ..from_report(case, Source::Complaint) },
         _ => Suppression { until: run_ends_at, ..from_report(case, Source::SoftHistory) },
     };
     suppress(history, suppression, case.now)
@@ -122,7 +122,7 @@ pub fn predates_release(time: Time, history: &History, now: Time) -> bool {
     released_at(history, now).is_some_and(|released_at| time.unix() < released_at.unix())
 }
 
-/// Does nothing where a suppression at least as strong stands. Otherwise it also cancels the address's retries.
+/// Does nothing where a suppression at least as strong stands. One for all mail also cancels the address's retries.
 ///
 /// A lasting suppression is stronger than any that ends, and a provisional one is the weakest. Between two of a kind,
 /// the source decides.
@@ -130,13 +130,20 @@ pub fn suppress(history: &mut History, suppression: Suppression, now: Time) -> V
     let strength = |&Suppression { until, provisional, source, .. }: &Suppression| {
         (until.is_none(), !provisional, source, until.filter(|_| provisional))
     };
-    if history.suppression_at(now).is_some_and(|standing| strength(standing) >= strength(&suppression)) {
+    let is_rival = |standing: &Suppression| standing.scope == suppression.scope;
+    let wins = |standing: &Suppression| standing.holds_at(now) && strength(standing) >= strength(&suppression);
+    if history.suppressions().any(|standing| is_rival(standing) && wins(standing)) {
         return Vec::new();
     }
     if suppression.until.is_some_and(|until| until <= now) {
         return vec![Effect::Spared(Why::Expired)];
     }
     let mut effects = vec![suppression.as_effect()];
+    if suppression.scope.is_some() {
+        history.lift(is_rival);
+        history.scoped.push(suppression);
+        return effects;
+    }
     effects.extend(retries::cancelled(history.waiting().count()));
     history.suppression = Some(suppression);
     history.soft_failures.clear();
@@ -144,18 +151,18 @@ pub fn suppress(history: &mut History, suppression: Suppression, now: Time) -> V
     effects
 }
 
-/// An operator says that the address is good. Reports from before `now` no longer count against it.
-pub fn release(history: &mut History, now: Time) -> Vec<Effect> {
-    history.suppression = None;
-    history.released_at = Some(now);
+/// An operator lifts the chosen suppressions. Reports from before `now` no longer count against the address.
+pub fn release(history: &mut History, is_chosen: impl Fn(&Suppression) -> bool, now: Time) -> Vec<Effect> {
+    history.lift(is_chosen);
+    (history.released_at, history.unconfirmed) = (Some(now), None);
     history.soft_failures.clear();
     vec![Effect::Released(None)]
 }
 
-/// Ends a suppression that has run out.
-pub fn review(history: &mut History, now: Time) -> Vec<Effect> {
-    let has_run_out = history.suppression.take_if(|suppression| suppression.until.is_some_and(|until| until <= now));
-    has_run_out.map(|_| Effect::Released(Some(Why::Expired))).into_iter().collect()
+/// Ends the suppression of one scope, or the one for all mail, if that has run out.
+pub fn review(history: &mut History, scope: Option<&Scope>, now: Time) -> Vec<Effect> {
+    let has_run_out = history.lift(|suppression| suppression.scope.as_ref() == scope && !suppression.holds_at(now));
+    has_run_out.then_some(Effect::Released(Some(Why::Expired))).into_iter().collect()
 }
 
 /// Drops the failures and past retries that no longer matter. If some remain, returns the time to look again.
@@ -164,6 +171,9 @@ pub fn forget_old(history: &mut History, config: &Config, now: Time) -> Option<T
     soft_history::forget_old(history, &config.suppression, now);
     provisional::forget_old(history, now);
     history.allowance.take_if(|allowance| !allowance.is_of_today(now));
-    let remain = !history.soft_failures.is_empty() || !history.messages.is_empty() || history.unconfirmed.is_some();
+    history.refused.take_if(|refused| now.since(refused.last_at) > config.retention.events);
+    let remain = !(history.soft_failures.is_empty() && history.messages.is_empty())
+        || history.unconfirmed.is_some()
+        || history.refused.is_some();
     remain.then(|| now + incidents::BASELINE.max(config.suppression.run_gap) + DAY)
 }

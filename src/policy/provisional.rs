@@ -11,7 +11,7 @@ use crate::model::{History, Source, Suppression, Time, Unconfirmed};
 /// The suppression that a hard bounce calls for. It remembers the bounce if that needs to be confirmed.
 pub fn for_hard_bounce(case: Case, history: &mut History) -> Suppression {
     let settings = &case.config.suppression;
-    let is_not_found = Symptom::of(case.address, case.finding) == Some(Symptom::NotFound);
+    let is_not_found = Symptom::of(case.finding) == Some(Symptom::NotFound);
     let incident = case.finding.incident;
     let earlier = history.unconfirmed.filter(|earlier| {
         // A bounce during a new incident proves as little as the first one did.
@@ -34,7 +34,7 @@ pub fn for_hard_bounce(case: Case, history: &mut History) -> Suppression {
 /// The suppression of a hard bounce that is beyond doubt.
 pub fn lasting(case: Case) -> Suppression {
     let until = case.config.suppression.hard_expiry.map(|expiry| case.at + expiry);
-    Suppression { until, ..from_report(case, Source::Bounce) }
+    Suppression { until, incident: case.finding.incident_id(), ..from_report(case, Source::Bounce) }
 }
 
 pub fn forget_old(history: &mut History, now: Time) {

@@ -11,13 +11,14 @@ use crate::model::{DAY, Effect, Finding, HOUR, History, Phase, TextHash, Time, T
 
 /// A resent message can wait five days in a queue before it bounces.
 const RESEND_WINDOW: Duration = DAY.saturating_mul(6);
-/// An application that reads the schedule can resend before it is told to.
-const UNTOLD_RESEND_WINDOW: Duration = HOUR;
+/// How soon after a retry a message must have been sent, to be taken for its copy. Some applications resend once a day.
+const SAME_SUBJECT_WITHIN: Duration = HOUR.saturating_mul(25);
+const OTHER_SUBJECT_WITHIN: Duration = HOUR;
 const REMEMBERED_FOR: Duration = DAY.saturating_mul(30);
 const MOST_TRACKED: usize = 100;
 
 /// The subject stands in for a Message-ID that the report does not return.
-pub(super) fn message_id(Finding { original, .. }: &Finding) -> TextHash {
+pub fn message_id(Finding { original, .. }: &Finding) -> TextHash {
     TextHash::of(original.message_id.as_deref().or(original.subject.as_deref()).unwrap_or_default())
 }
 
@@ -30,16 +31,16 @@ fn untracked(finding: &Finding, at: Time) -> Tracked {
 }
 
 pub(super) fn forget_old(history: &mut History, now: Time) {
-    history.messages.retain(|message| message.phase == Phase::Waiting || now.since(message.due_at) <= REMEMBERED_FOR);
+    history.messages.retain(|message| message.is_waiting() || now.since(message.due_at) <= REMEMBERED_FOR);
 }
 
-fn may_be_resent(message: &Tracked, at: Time) -> bool {
-    let window = match message.phase {
-        Phase::Fired => RESEND_WINDOW,
-        Phase::Waiting => UNTOLD_RESEND_WINDOW,
-        Phase::Lapsed | Phase::Closed => return false,
-    };
-    (message.due_at..=message.due_at + window).contains(&at)
+/// Whether `new`, which failed `at`, may be `known` under another id. An application that reads the schedule can resend
+/// before it is told to.
+fn may_be_copy(new: &Tracked, known: &Tracked, at: Time) -> bool {
+    let within = if new.subject == known.subject { SAME_SUBJECT_WITHIN } else { OTHER_SUBJECT_WITHIN };
+    matches!(known.phase, Phase::Fired | Phase::Waiting)
+        && (known.due_at..=known.due_at + RESEND_WINDOW).contains(&at)
+        && new.sent_at <= Some(known.due_at + within)
 }
 
 /// Removes and returns what is known of the message of `finding`.
@@ -62,7 +63,7 @@ pub(super) fn take_failed(case: Case, history: &mut History) -> Tracked {
     take_updated(history, case.finding, case.at).unwrap_or_else(|| {
         let new = untracked(case.finding, case.at);
         // Each retry explains one new id.
-        let retried = history.messages.iter_mut().filter(|known| known.run > 0 && may_be_resent(known, case.at));
+        let retried = history.messages.iter_mut().filter(|known| known.run > 0 && may_be_copy(&new, known, case.at));
         let before = retried.max_by_key(|known| (known.subject == new.subject, known.run));
         Tracked { run: before.map_or(0, |known| std::mem::take(&mut known.run)) + 1, ..new }
     })
@@ -112,7 +113,7 @@ fn make_room(history: &mut History) -> bool {
     if history.messages.len() < MOST_TRACKED {
         return true;
     }
-    let oldest_done = history.messages.iter().position(|message| message.phase != Phase::Waiting);
+    let oldest_done = history.messages.iter().position(|message| !message.is_waiting());
     oldest_done.map(|position| history.messages.remove(position)).is_some()
 }
 
@@ -125,23 +126,33 @@ pub(super) fn give_up(case: Case, history: &mut History) -> Effect {
 /// The message arrived.
 pub(super) fn end(case: Case, history: &mut History) -> Option<Effect> {
     let known = take_known(history, case.finding)?;
-    cancelled(usize::from(known.phase == Phase::Waiting))
+    cancelled(usize::from(known.is_waiting()))
 }
 
 pub(super) fn cancelled(count: usize) -> Option<Effect> {
     (count > 0).then_some(Effect::RetriesCancelled { count: count as u64 })
 }
 
-/// Takes a waiting message off the schedule: the application is to send it now, unless that is pointless by now.
-pub fn fire(message: &mut Tracked, now: Time, stale_after: Option<Duration>) -> Effect {
-    let Tracked { attempt, due_at, .. } = *message;
-    message.due_at = now;
-    if stale_after.is_some_and(|stale_after| now.since(due_at) > stale_after) {
-        message.phase = Phase::Closed;
-        return Effect::DeadLetter { attempt: attempt - 1, why: Why::Overdue };
-    }
-    message.phase = Phase::Fired;
-    Effect::RetryDue { attempt, due_at: due_at.min(now) }
+/// What becomes of a retry that has fallen due.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Firing {
+    TellApplication,
+    /// It stays on the schedule until the relay has taken our copy.
+    Resend,
+    Resent,
+    GiveUp(Why),
+}
+
+pub fn fire(message: &mut Tracked, firing: Firing, now: Time) -> Option<Effect> {
+    let (attempt, due_at) = (message.attempt, message.due_at.min(now));
+    let (phase, effect) = match firing {
+        Firing::TellApplication => (Phase::Fired, Some(Effect::RetryDue { attempt, due_at })),
+        Firing::Resend => (Phase::Resending, None),
+        Firing::Resent => (Phase::Fired, Some(Effect::Resent { attempt })),
+        Firing::GiveUp(why) => (Phase::Closed, Some(Effect::DeadLetter { attempt: attempt - 1, why })),
+    };
+    *message = Tracked { phase, due_at: now, ..*message };
+    effect
 }
 
 pub fn cancel(message: &mut Tracked, now: Time) -> Effect {

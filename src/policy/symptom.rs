@@ -1,6 +1,6 @@
 //! The kinds of failure that somebody's outage can cause, although the address is good.
 
-use crate::model::{Address, Class, Finding, IncidentKind, Reason, Status, big_provider_of, refusal_codes};
+use crate::model::{Address, Class, Finding, IncidentKind, Reason, Status, big_provider_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Symptom {
@@ -8,17 +8,14 @@ pub enum Symptom {
     Refused,
     /// The domain was not found.
     NotFound,
-    /// No server of the domain could be looked up or reached.
+    /// No server of the domain could be looked up or reached, or the message ran out of time without a reply.
     Unreachable,
-    /// The message ran out of time, and the report does not say why.
-    Expired,
 }
 
 impl Symptom {
-    pub fn of(address: &Address, Finding { verdict, .. }: &Finding) -> Option<Self> {
-        // In a remote server's reply the word means a missing user. No big provider uses it, so there it is a relay's.
-        let is_unrouteable = verdict.rule == "unrouteable"
-            && (refusal_codes(&verdict.diagnostic).next().is_none() || big_provider_of(address).is_some());
+    pub fn of(Finding { verdict, .. }: &Finding) -> Option<Self> {
+        // Exim says this of a missing user too, but a relay with a broken resolver says it of everyone.
+        let is_unrouteable = verdict.rule == "unrouteable" && verdict.status.as_deref() != Some("5.1.1");
         let has_routing_status = || {
             let status = verdict.status.as_ref().and_then(|status| status.parse::<Status>().ok());
             status.is_some_and(|status| matches!((status.subject, status.detail), (4, 1..=4)))
@@ -28,11 +25,10 @@ impl Symptom {
                 Some(Self::NotFound)
             }
             (Class::Hard, _) => Some(Self::Refused),
-            (Class::Soft, Reason::ConnectionFailed) => Some(Self::Unreachable),
-            (Class::Soft, Reason::TemporaryFailure | Reason::Expired) if has_routing_status() => {
+            (Class::Soft, Reason::ConnectionFailed | Reason::Expired) => Some(Self::Unreachable),
+            (Class::Soft, Reason::TemporaryFailure) if verdict.rule == "relay-not-found" || has_routing_status() => {
                 Some(Self::Unreachable)
             }
-            (Class::Soft, Reason::Expired) => Some(Self::Expired),
             _ => None,
         }
     }
@@ -44,13 +40,13 @@ impl Symptom {
 
     /// Whether it says that a domain is gone which surely is not.
     pub fn denies_big_provider(self, address: &Address) -> bool {
-        matches!(self, Self::NotFound | Self::Unreachable) && big_provider_of(address).is_some()
+        self != Self::Refused && big_provider_of(address).is_some()
     }
 }
 
 /// Whether the failure is on the sending side, and so says nothing about the address.
 pub fn is_our_fault(address: &Address, finding: &Finding) -> bool {
-    Symptom::of(address, finding).is_some_and(|symptom| {
+    Symptom::of(finding).is_some_and(|symptom| {
         symptom.denies_big_provider(address) || symptom != Symptom::Refused && finding.incident.is_some()
     })
 }

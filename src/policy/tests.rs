@@ -23,6 +23,7 @@ pub fn finding(reason: Reason) -> Finding {
         outside,
         sent_at: None,
         incident: None,
+        scope: None,
     }
 }
 
@@ -77,7 +78,7 @@ impl Subscriber {
 
     fn release(&mut self) {
         let now = self.now();
-        release(&mut self.history, now);
+        release(&mut self.history, |_| true, now);
     }
 }
 

@@ -35,7 +35,7 @@ pub fn check(Settings { config, folder, location, .. }: &Settings, endpoints: &E
     Ok(())
 }
 
-fn by_option(Endpoints { smtp, lmtp, http, policy }: &Endpoints) -> Vec<(&str, &Endpoint)> {
-    let options = [("smtp", smtp), ("lmtp", lmtp), ("http", http), ("policy", policy)].into_iter();
+fn by_option(Endpoints { smtp, lmtp, http, policy, milter }: &Endpoints) -> Vec<(&str, &Endpoint)> {
+    let options = [("smtp", smtp), ("lmtp", lmtp), ("http", http), ("policy", policy), ("milter", milter)].into_iter();
     options.flat_map(|(option, endpoints)| endpoints.iter().map(move |endpoint| (option, endpoint))).collect()
 }

@@ -2,9 +2,11 @@
 
 mod check;
 pub mod control;
+mod gate;
 mod http;
 mod limit;
 mod listener;
+mod milter;
 mod postfix_policy;
 mod smtp;
 
@@ -15,12 +17,14 @@ use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::check::check;
+use self::gate::Gate;
 use self::listener::{Endpoint, Listener};
 use self::smtp::Protocol;
 use crate::app::{App, Settings};
 use crate::config::DataFolder;
 use crate::ingest::Intake;
 use crate::jobs::{self, Tasks, webhook};
+use crate::outgoing::{self, Recorder};
 use crate::store::{self, BOUNCE_DOMAIN, Read};
 
 #[derive(clap::Args)]
@@ -40,6 +44,10 @@ pub struct Endpoints {
     /// Where to answer Postfix's policy queries, such as 127.0.0.1:10040
     #[arg(long, value_name = "ADDR")]
     policy: Vec<Endpoint>,
+
+    /// Where to act as Postfix's milter for outgoing mail, such as 127.0.0.1:10041
+    #[arg(long, value_name = "ADDR")]
+    milter: Vec<Endpoint>,
 }
 
 /// Returns once a signal has stopped it, and all that was acknowledged is on disk.
@@ -59,11 +67,15 @@ pub fn run(settings: &Settings, endpoints: Endpoints) -> anyhow::Result<()> {
 
     // Lookups have threads of their own, so that they never queue behind a burst of mail.
     let (mail, lookups) = (Runtime::new()?, Runtime::new()?);
+    let gate = Gate { app: tasks.app.clone(), recorder: Recorder::new(!endpoints.milter.is_empty()).into() };
     let served = mail.block_on(async {
-        let served = serve(&tasks, lookups.handle(), folder, endpoints).await;
+        let served = serve(&tasks, &gate, lookups.handle(), folder, endpoints).await;
         tasks.finish().await;
         served
     });
+    if let Err(error) = gate.recorder.commit(&gate.app, true) {
+        tracing::warn!(%error, "the last counts and copies of sent mail were not saved");
+    }
     // A message that is still being read was deferred, and nothing waits for it.
     mail.shutdown_background();
     served?;
@@ -81,7 +93,13 @@ fn remember_domain(app: &App) -> store::Result<()> {
     }
 }
 
-async fn serve(tasks: &Tasks, lookups: &Handle, folder: &DataFolder, endpoints: Endpoints) -> anyhow::Result<()> {
+async fn serve(
+    tasks: &Tasks,
+    gate: &Gate,
+    lookups: &Handle,
+    folder: &DataFolder,
+    endpoints: Endpoints,
+) -> anyhow::Result<()> {
     let Tasks { app, running, stop } = tasks;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hang_up = signal(SignalKind::hangup())?;
@@ -106,8 +124,14 @@ async fn serve(tasks: &Tasks, lookups: &Handle, folder: &DataFolder, endpoints: 
     }
     for endpoint in endpoints.policy {
         let listener = lookups.spawn(listen("policy", endpoint)).await??;
-        running.spawn_on(postfix_policy::serve(app.clone(), listener, stop.clone()), lookups);
+        running.spawn_on(postfix_policy::serve(gate.clone(), listener, stop.clone()), lookups);
     }
+    for endpoint in endpoints.milter {
+        let listener = lookups.spawn(listen("milter", endpoint)).await??;
+        running.spawn_on(milter::serve(gate.clone(), listener, stop.clone()), lookups);
+    }
+    let recorder = gate.recorder.clone();
+    tasks.repeat("sent mail", outgoing::COMMIT_EVERY, move |app| Ok(recorder.commit(app, false)?));
     jobs::start_all(tasks);
     tracing::info!("ready");
 

@@ -1,57 +1,47 @@
 //! The Postfix policy service (SMTPD_POLICY_README): it refuses a suppressed recipient, and has no opinion otherwise.
 //!
-//! A failing store gets DUNNO too, so that it never stops mail. A client that breaks the protocol is hung up on. The
-//! protocol has no authentication and its answers reveal the list, so only this host and `trust.networks` may ask.
+//! A failing store gets DUNNO too, so that it never stops mail. A client that breaks the protocol is hung up on. What
+//! it lets through is counted as sent.
 
 use std::io::{self, ErrorKind};
-use std::net::IpAddr;
-use std::sync::Arc;
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::limit::ConnectionLimit;
-use super::listener::{Connection, Listener, Stream};
-use crate::admin::{Standing, Status, from_async};
-use crate::app::App;
-use crate::config::Trust;
-use crate::model::Address;
+use super::gate::Gate;
+use super::listener::{Listener, Stream};
+use crate::model::{Address, Original};
+use crate::outgoing::{self, SentMessage};
 
-/// Postfix opens one for each smtpd process, of which it has 100 by default.
-const MOST_CONNECTIONS: usize = 2048;
 /// A real request has about 30 attributes, and Postfix's `line_length_limit` keeps each under 2 KiB.
 const LONGEST_REQUEST: u64 = 64 << 10;
 /// For the next request and its reply. Postfix hangs up first, after `smtpd_policy_service_max_idle`.
 const PATIENCE: Duration = Duration::from_mins(10);
-/// With the recipient that Postfix adds, the reply stays within the 512 bytes of RFC 5321 §4.5.3.1.5.
-const LONGEST_REASON: usize = 100;
 const NO_OPINION: &str = "action=DUNNO\n\n";
 
 type Client = BufReader<Box<dyn Stream>>;
 
-pub async fn serve(app: Arc<App>, listener: Listener, stop: CancellationToken) {
-    let connections = ConnectionLimit::for_lookups(MOST_CONNECTIONS);
-    let session = |Connection { stream, remote }, stop: CancellationToken| {
-        let stranger = remote.filter(|&peer| !may_ask(peer, &app.config.trust));
-        let (app, admitted) = (app.clone(), stranger.map_or_else(|| Ok(connections.admit_closing_oldest()), Err));
-        async move {
-            match admitted {
-                Ok(admitted) => admitted.run(stop.run_until_cancelled(converse(&app, BufReader::new(stream)))).await,
-                Err(peer) => tracing::warn!(%peer, "a policy client is outside trust.networks, and gets no answer"),
-            }
-        }
-    };
-    listener.serve(stop, session).await;
+/// What is used of one request.
+#[derive(Default)]
+struct Request {
+    recipient: Option<Address>,
+    sender: String,
+    client_address: Option<String>,
+    has_logged_in: bool,
+    /// Postfix also asks at `DATA`, and about `VRFY`.
+    is_other_than_rcpt: bool,
+    instance: Option<String>,
 }
 
-fn may_ask(peer: IpAddr, trust: &Trust) -> bool {
-    peer.is_loopback() || trust.is_inside(peer)
+pub async fn serve(gate: Gate, listener: Listener, stop: CancellationToken) {
+    gate.serve("policy", listener, stop, |gate, stream| converse(gate, BufReader::new(stream))).await;
 }
 
-async fn converse(app: &Arc<App>, mut client: Client) {
-    while let Ok(answered) = timeout(PATIENCE, answer_one(app, &mut client)).await {
+async fn converse(gate: Gate, mut client: Client) {
+    while let Ok(answered) = timeout(PATIENCE, answer_one(&gate, &mut client)).await {
         match answered {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::InvalidData => return tracing::warn!(%error, "bad policy request"),
@@ -60,39 +50,44 @@ async fn converse(app: &Arc<App>, mut client: Client) {
     }
 }
 
-async fn answer_one(app: &Arc<App>, client: &mut Client) -> io::Result<()> {
-    let refusal = match read_recipient(client).await? {
-        Some(recipient) => judge(app, recipient).await,
-        None => None,
-    };
+async fn answer_one(gate: &Gate, client: &mut Client) -> io::Result<()> {
+    let refusal = judge(gate, read_request(client).await?).await;
     client.write_all(refusal.as_deref().unwrap_or(NO_OPINION).as_bytes()).await
 }
 
-/// Reads one request. `None` if it names no recipient that could be on the list.
-async fn read_recipient(client: &mut Client) -> io::Result<Option<Address>> {
+async fn read_request(client: &mut Client) -> io::Result<Request> {
     let invalid = |cause| Err(io::Error::new(ErrorKind::InvalidData, cause));
-    let mut request = client.take(LONGEST_REQUEST);
-    let (mut line, mut recipient, mut is_access_policy) = (Vec::with_capacity(128), None, false);
+    let mut text = client.take(LONGEST_REQUEST);
+    let (mut line, mut request, mut is_access_policy) = (Vec::with_capacity(128), Request::default(), false);
     loop {
         line.clear();
-        request.read_until(b'\n', &mut line).await?;
+        text.read_until(b'\n', &mut line).await?;
         if !line.ends_with(b"\n") {
-            return if request.limit() == 0 {
-                invalid("it is over 64 KiB")
-            } else {
-                Err(ErrorKind::UnexpectedEof.into())
-            };
+            return if text.limit() == 0 { invalid("it is over 64 KiB") } else { Err(ErrorKind::UnexpectedEof.into()) };
         }
         match line.trim_ascii_end() {
-            b"" if is_access_policy => return Ok(recipient),
+            b"" if is_access_policy => return Ok(request),
             b"" => return invalid("it lacks request=smtpd_access_policy"),
             b"request=smtpd_access_policy" => is_access_policy = true,
-            attribute if !attribute.contains(&b'=') => return invalid("a line is not name=value"),
             attribute => {
-                if let Some(value) = attribute.strip_prefix(b"recipient=") {
-                    recipient = address_from_unquoted(value);
-                }
+                let Some(at) = memchr::memchr(b'=', attribute) else { return invalid("a line is not name=value") };
+                request.set(&attribute[..at], &attribute[at + 1..]);
             }
+        }
+    }
+}
+
+impl Request {
+    fn set(&mut self, name: &[u8], value: &[u8]) {
+        let text = || String::from_utf8_lossy(value).into_owned();
+        match name {
+            b"recipient" => self.recipient = address_from_unquoted(value),
+            b"sender" => self.sender = text(),
+            b"client_address" => self.client_address = Some(text()),
+            b"sasl_username" => self.has_logged_in = !value.is_empty(),
+            b"protocol_state" => self.is_other_than_rcpt = value != b"RCPT",
+            b"instance" if !value.is_empty() => self.instance = Some(text()),
+            _ => {}
         }
     }
 }
@@ -103,41 +98,33 @@ fn address_from_unquoted(value: &[u8]) -> Option<Address> {
     format!("\"{}\"@{domain}", local_part.replace('\\', r"\\").replace('"', "\\\"")).parse().ok()
 }
 
-/// The reply that refuses `recipient`, if it is suppressed.
-async fn judge(app: &Arc<App>, recipient: Address) -> Option<String> {
-    let (answer, reply) = match from_async::look_up(app, recipient).await {
-        Ok(Standing { address, status: Status::Suppressed, reason, .. }) => {
-            tracing::debug!(%address, "recipient refused");
-            ("reject", Some(refusal(&reason.unwrap_or_default())))
+/// The reply that refuses the recipient, if it is suppressed.
+async fn judge(gate: &Gate, mut request: Request) -> Option<String> {
+    let (recipient, sender) = (request.recipient.take()?, address_from_unquoted(request.sender.as_bytes()));
+    let (app, config) = (&gate.app, &gate.app.config);
+    let scope = sender.as_ref().and_then(|sender| config.scopes.of_sender(sender));
+    match gate.suppression(&recipient, scope).await {
+        Ok(Some(standing)) => {
+            app.counters.count_policy_answer("reject");
+            return Some(format!("action=REJECT {}\n\n", gate.refuse(standing, &request.sender)));
         }
-        Ok(_) => ("dunno", None),
+        Ok(None) => app.counters.count_policy_answer("dunno"),
         Err(error) => {
-            tracing::error!(%error, "a policy query was let through");
-            ("store-failed", None)
-        }
-    };
-    app.counters.count_policy_answer(answer);
-    reply
-}
-
-/// This can come back in a bounce. The rule `own-refusal` knows its words, so that it is never taken for news about
-/// the address. Numbers are left out of the reason, since they could pass for reply codes.
-fn refusal(reason: &str) -> String {
-    let words: Vec<&str> = reason.split_whitespace().filter(|word| !word.contains(char::is_numeric)).collect();
-    let printable = |c| if matches!(c, ' '..='~') { c } else { '?' };
-    let reason: String = words.join(" ").chars().map(printable).take(LONGEST_REASON).collect();
-    format!("action=REJECT 5.7.1 Suppressed by bouncebox: {reason}\n\n")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_this_host_and_the_trusted_networks_may_ask() {
-        let trust = Trust { networks: vec!["192.0.2.0/24".parse().unwrap()], ..Trust::default() };
-        for (peer, may) in [("::1", true), ("192.0.2.7", true), ("198.51.100.7", false), ("2001:db8::1", false)] {
-            assert_eq!(may_ask(peer.parse().unwrap(), &trust), may, "{peer}");
+            tracing::error!(error, "a policy query was let through");
+            app.counters.count_policy_answer("store-failed");
         }
     }
+    let client = request.client_address.map_or(Some(Ipv4Addr::LOCALHOST.into()), |address| address.parse().ok());
+    let is_sent = !request.is_other_than_rcpt && outgoing::is_outgoing(config, client, request.has_logged_in);
+    let sender = sender.filter(|_| is_sent && !config.receives_for(&recipient))?;
+    let message = SentMessage {
+        at: app.now(),
+        original: Original { sender: Some(outgoing::sender_name(&sender)), ..Original::default() },
+        sender: sender.to_string(),
+        recipients: vec![(recipient, String::new())],
+        scope: scope.cloned(),
+        copy: None,
+    };
+    gate.recorder.note_asked(message, request.instance.as_deref());
+    None
 }

@@ -161,7 +161,7 @@ fn writers_lose_no_update_and_readers_skip_nothing(location: &Location) {
 fn messages_stay_until_they_are_erased_or_dropped(location: &Location) {
     let engine = empty(location);
     let day_files = [(20_000, false), (20_000, true), (20_001, false)];
-    let day_files = day_files.map(|(day, from_strangers)| DayFile { day, from_strangers });
+    let day_files = day_files.map(|(day, from_strangers)| DayFile::of_reports(day, from_strangers));
     let mut messages = Vec::new();
     for (day_file, lengths) in day_files.into_iter().zip([[1, 9000, 70], [17 << 20, 5, 1 << 20], [1, 9000, 70]]) {
         let mut offset = 0;

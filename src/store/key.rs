@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::engine::Bytes;
 use super::{Error, Result};
-use crate::model::{Address, DayFile, Domain, Marker, TextHash, Time};
+use crate::model::{Address, DayFile, Domain, Group, Grouping, Marker, Scope, TextHash, Time};
 use crate::policy::incidents::Counter;
 
 pub trait Key {
@@ -39,7 +39,11 @@ keys! {
     TextHash: |TextHash(hash)| hash,
     Marker: |Marker(marker)| marker[..],
     Cursor: |Cursor(key)| key[..],
-    DayFile: |file| (&file.day.to_be_bytes()[..], u8::from(file.from_strangers)),
+    DayFile: |file| (&file.day.to_be_bytes()[..], file.hour.map_or(file.from_strangers.into(), |hour| hour + 2)),
+    Group: |group| (&group.scope, (b' ', group.name.as_deref().unwrap_or_default().as_bytes())),
+    Grouping: |by| *by as u8,
+    // Only as the last field too.
+    Option<Scope>: |scope| scope.as_ref().map_or("", Scope::as_str).as_bytes(),
     // Domain first, so that one domain's addresses lie together, with that domain's key as their prefix.
     Address: |address| (address.domain().as_bytes(), (b' ', address.local_part().as_bytes())),
     Domain: |domain| (domain.as_str().as_bytes(), b' '),
@@ -49,6 +53,8 @@ impl Key for Counter {
     fn write(&self, bytes: &mut Bytes) {
         match self {
             Self::HardBounces(provider) => (b'h', provider).write(bytes),
+            Self::OwnHardBounces(provider) => (b'o', provider).write(bytes),
+            Self::Sent(provider) => (b's', provider).write(bytes),
             Self::UnreachableDomains => b'u'.write(bytes),
             Self::Unreachable(domain) => (b'd', domain).write(bytes),
             Self::UnreachableBigProviders => b'b'.write(bytes),

@@ -6,6 +6,7 @@
 pub mod backup;
 #[cfg(test)]
 mod conformance;
+mod counting;
 pub mod engine;
 mod key;
 mod location;
@@ -179,6 +180,20 @@ pub trait Read: Records {
             let entry = self.get(LOG, &next.take()?).transpose()?;
             Some(entry.inspect(|entry| next = entry.previous))
         })
+    }
+
+    /// All of a span, a page at a time.
+    fn scan_all<K: Key, V: Value>(&self, span: Span<K, V>) -> impl Iterator<Item = Result<(Cursor, V)>> {
+        const PAGE: usize = 1000;
+        let mut rest = Some(span);
+        let pages = std::iter::from_fn(move || {
+            let span = rest.take()?;
+            let page = self.scan(span.clone(), PAGE);
+            let last = page.as_ref().ok().and_then(|page| page.get(PAGE - 1));
+            rest = last.map(|(cursor, _)| span.after(Some(cursor)));
+            Some(page.map_or_else(|error| vec![Err(error)], |page| page.into_iter().map(Ok).collect()))
+        });
+        pages.flatten()
     }
 
     fn scan<K: Key, V: Value>(&self, span: Span<K, V>, limit: usize) -> Result<Vec<(Cursor, V)>> {

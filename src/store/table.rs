@@ -64,6 +64,12 @@ pub struct Span<K, V> {
     pub(super) before: Bytes,
 }
 
+impl<K, V> Clone for Span<K, V> {
+    fn clone(&self) -> Self {
+        Self { table: self.table, from: self.from.clone(), before: self.before.clone() }
+    }
+}
+
 impl<K: Key, V: Value> Span<K, V> {
     pub fn from(self, bound: &impl Key) -> Self {
         Self { from: self.table.key(bound).max(self.from), ..self }

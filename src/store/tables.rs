@@ -7,7 +7,10 @@ use utoipa::ToSchema;
 
 use super::Table;
 use crate::config::Format;
-use crate::model::{Address, DayFile, Domain, Entry, Finding, History, Marker, Sheet, TextHash, Time, Tracked};
+use crate::model::{
+    Address, DayFile, Domain, Entry, Finding, Group, GroupDay, Grouping, History, Marker, Phase, RawId, Scope, Sheet,
+    TextHash, Time, Tracked,
+};
 use crate::policy::alerts::AlertState;
 use crate::policy::clock::ClockRecord;
 use crate::policy::incidents::{Candidate, Counter, DayCounts, IncidentRecord};
@@ -39,8 +42,12 @@ pub const DEAD_LETTERS: Table<u64, ()> = Table::new(b'd');
 pub const SCHEDULE: Table<ScheduleKey, Scheduled> = Table::new(b's');
 /// Histories in which something runs out, by time.
 pub const REVIEWS: Table<(Time, Address), Address> = Table::new(b'r');
-/// By day and sheet.
-pub const TALLIES: Table<(u64, u8), Sheet> = Table::new(b'n');
+/// By day, sheet and scope.
+pub const TALLIES: Table<TallyKey, Sheet> = Table::new(b'n');
+/// By grouping and day.
+pub const RATES: Table<RateKey, GroupDay> = Table::new(b'R');
+/// By recipient and Message-ID.
+pub const COPIES: Table<(TextHash, TextHash), KeptCopy> = Table::new(b'K');
 pub const MARKERS: Table<Marker, Seen> = Table::new(b'm');
 pub const DAY_FILES: Table<DayFile, DayFileSize> = Table::new(b'f');
 /// The names of the endpoints that `serve` last started with.
@@ -51,6 +58,8 @@ pub const ALERT_STATE: Table<(), AlertState> = Table::new(b'W');
 pub const INCIDENTS: Table<u64, IncidentRecord> = Table::new(b'i');
 /// The incidents whose end is yet to be logged, by when to look at them again.
 pub const OPEN_INCIDENTS: Table<(Time, u64), u64> = Table::new(b'o');
+/// The incidents that have earlier failures yet to take in, and from when.
+pub const REACHING_BACK: Table<u64, Time> = Table::new(b'B');
 /// By incident and log entry.
 pub const INCIDENT_REPORTS: Table<(u64, u64), Candidate> = Table::new(b'I');
 /// By the counter whose incident could take them in, their time and their log entry.
@@ -67,12 +76,33 @@ pub struct Totals {
     pub dead_letters: u64,
     /// What the strangers' day files are charged.
     pub stranger_bytes: u64,
+    /// What the copies of sent mail take.
+    #[serde(default)]
+    pub copy_bytes: u64,
 }
 
 pub type ScheduleKey = (Time, (TextHash, Address));
 
+pub type TallyKey = ((u64, u8), Option<Scope>);
+pub type RateKey = ((Grouping, u64), Group);
+
+/// The retries that wait for the relay come first on the schedule, before this time.
+pub const AFTER_RESENDING: Time = Time::from_millis(1);
+
 pub fn schedule_key(address: &Address, message: &Tracked) -> ScheduleKey {
-    (message.due_at, (message.first_id, address.clone()))
+    let time = if message.phase == Phase::Resending { Time::default() } else { message.due_at };
+    (time, (message.first_id, address.clone()))
+}
+
+/// Where the copy of a message to one recipient is.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KeptCopy {
+    pub raw_id: RawId,
+    pub kept_at: Time,
+    /// The envelope sender, as the application gave it.
+    pub sender: String,
+    /// Tells the same message from another that reuses its Message-ID.
+    pub identity: TextHash,
 }
 
 /// A retry with all that its event needs, so that it does not depend on how long the log is kept.

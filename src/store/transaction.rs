@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 
+use super::counting::Counting;
 use super::engine::{Bytes, Changes, Engine, Records, Turn};
 use super::tables::{
     CLOCK, DAY_FILES, DEAD_LETTERS, DayFileSize, HELD, HISTORIES, LOG, MARKERS, REVIEWS, SCHEDULE, Scheduled, Seen,
-    TALLIES, TOTALS, Totals, schedule_key,
+    TOTALS, Totals, schedule_key,
 };
 use super::{Cursor, Error, Key, Packed, Read, Result, Table, Value};
-use crate::model::{Address, DayFile, Effect, Entry, Fact, Finding, History, Phase, RawId, Time, Tracked};
+use crate::config::Config;
+use crate::model::{Address, DayFile, Effect, Entry, Finding, History, RawId, Time, Tracked};
+use crate::policy;
 use crate::policy::clock::ClockRecord;
 
 /// What a log entry and its indexes are taken to cost, against the strangers' budget.
@@ -23,8 +26,7 @@ pub struct Transaction<'a> {
     totals: Totals,
     stored_totals: Totals,
     clock: Option<ClockRecord>,
-    /// Changes to the tallies, by the key of their sheet.
-    counted: BTreeMap<(u64, u8), BTreeMap<Fact, i64>>,
+    pub counting: Counting,
 }
 
 impl<'a> Transaction<'a> {
@@ -32,40 +34,21 @@ impl<'a> Transaction<'a> {
         let (turn, mut stored) = engine.take_turn(&[TOTALS.key(&()), CLOCK.key(&())])?;
         let clock = stored.pop().flatten().map(|clock| CLOCK.decode(&clock)).transpose()?;
         let totals = TOTALS.decode(&stored.pop().flatten().unwrap_or_default())?;
-        let (changes, wanted, prefetched, counted) = Default::default();
-        Ok(Self { turn, changes, wanted, prefetched, totals, stored_totals: totals, clock, counted })
+        let (changes, wanted, prefetched, counting) = Default::default();
+        Ok(Self { turn, changes, wanted, prefetched, totals, stored_totals: totals, clock, counting })
     }
 
     pub(super) fn has_changes(&self) -> bool {
-        !self.changes.is_empty()
+        !self.changes.is_empty() || !self.counting.is_empty()
     }
 
     pub(super) fn commit(mut self) -> Result<()> {
-        self.write_tallies()?;
+        std::mem::take(&mut self.counting).write(&mut self)?;
         let totals = self.totals;
         if totals != self.stored_totals {
             self.put(TOTALS, &(), &totals)?;
         }
         if self.changes.is_empty() { Ok(()) } else { self.turn.commit(self.changes) }
-    }
-
-    /// Counts an entry's finding for `stats`, or with -1 takes it back.
-    pub fn count(&mut self, entry: &Entry, change: i64) {
-        let (Some(address), Some(finding)) = (&entry.address, &entry.finding) else { return };
-        for fact in Fact::all_of(address, finding) {
-            let sheet = self.counted.entry((entry.at.day().into(), fact.sheet())).or_default();
-            *sheet.entry(fact).or_default() += change;
-        }
-    }
-
-    fn write_tallies(&mut self) -> Result<()> {
-        let counted = std::mem::take(&mut self.counted);
-        for (sheet, (key, changes)) in self.get_many(TALLIES, counted.keys())?.into_iter().zip(counted) {
-            let mut sheet = sheet.unwrap_or_default();
-            changes.into_iter().for_each(|(fact, change)| sheet.add(fact, change));
-            self.put(TALLIES, &key, &sheet)?;
-        }
-        Ok(())
     }
 
     /// Notes records for the next [`Transaction::prefetch`] to read along with its own.
@@ -125,16 +108,16 @@ impl<'a> Transaction<'a> {
         Ok(entry)
     }
 
-    /// Takes a retry off the schedule in the way that `end` decides, and logs that as `entry`.
+    /// Changes a retry on the schedule in the way that `end` decides, and logs the effect as `entry`.
     pub fn end_retry(
         &mut self,
         retry: Scheduled,
         entry: Entry,
-        end: impl FnOnce(&mut Tracked) -> Effect,
+        end: impl FnOnce(&mut Tracked) -> Option<Effect>,
     ) -> Result<Entry> {
         self.decide(&retry.address, Entry { finding: Some(retry.finding), ..entry }, |history, _| {
-            let is_it = |known: &&mut Tracked| known.first_id == retry.message && known.phase == Phase::Waiting;
-            history.messages.iter_mut().find(is_it).map(end).into_iter().collect()
+            let is_it = |known: &&mut Tracked| known.first_id == retry.message && known.is_waiting();
+            history.messages.iter_mut().find(is_it).and_then(end).into_iter().collect()
         })
     }
 
@@ -148,10 +131,19 @@ impl<'a> Transaction<'a> {
         Ok(result)
     }
 
+    /// Drops what no longer matters from a history. Once it has no log entry left, only a review brings it back here.
+    pub fn forget_old(&mut self, config: &Config, address: &Address, now: Time) -> Result<()> {
+        let forget =
+            |history: &mut History| policy::forget_old(history, config, now).filter(|_| history.last_entry.is_none());
+        let review_at = self.amend(address, forget)?;
+        review_at.map_or(Ok(()), |review_at| self.put(REVIEWS, &(review_at, address.clone()), address))
+    }
+
     fn store_history(&mut self, address: &Address, before: &History, after: &History) -> Result<()> {
-        let is_suppressed = |history: &History| u64::from(history.suppression.is_some());
+        let is_suppressed = |history: &History| u64::from(history.suppressions().next().is_some());
         self.totals.suppressed = (self.totals.suppressed + is_suppressed(after)).saturating_sub(is_suppressed(before));
-        let review = |history: &History| Some((history.suppression.as_ref()?.until?, address.clone()));
+        let review =
+            |history: &History| Some((history.suppressions().filter_map(|one| one.until).min()?, address.clone()));
         if let Some(review) = review(before) {
             self.delete(REVIEWS, &review);
         }
@@ -246,6 +238,10 @@ impl<'a> Transaction<'a> {
         self.totals.stranger_bytes + self.totals.held * ENTRY_BYTES
     }
 
+    pub fn copy_bytes(&self) -> u64 {
+        self.totals.copy_bytes
+    }
+
     pub fn keep_message(&mut self, day_file: DayFile, message: Packed) -> Result<RawId> {
         let mut used = self.get(DAY_FILES, &day_file)?.unwrap_or(DayFileSize { day_file, length: 0, charged: 0 });
         let raw_id = RawId { day_file, offset: used.length, length: message.size().try_into().map_err(Error::failed)? };
@@ -253,6 +249,7 @@ impl<'a> Transaction<'a> {
         used.length += message.size();
         used.charged += charge;
         self.totals.stranger_bytes += charge;
+        self.totals.copy_bytes += day_file.hour.map_or(0, |_| message.size());
         self.put(DAY_FILES, &day_file, &used)?;
         self.changes.messages.push((raw_id, message.0));
         Ok(raw_id)
@@ -263,7 +260,8 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn drop_day_file(&mut self, day_file: DayFile) -> Result<()> {
-        let charged = self.get(DAY_FILES, &day_file)?.map_or(0, |used| used.charged);
+        let (length, charged) = self.get(DAY_FILES, &day_file)?.map_or((0, 0), |used| (used.length, used.charged));
+        self.totals.copy_bytes = self.totals.copy_bytes.saturating_sub(day_file.hour.map_or(0, |_| length));
         self.totals.stranger_bytes = self.totals.stranger_bytes.saturating_sub(charged);
         self.delete(DAY_FILES, &day_file);
         self.changes.dropped_day_files.push(day_file);

@@ -15,4 +15,4 @@ mod verp;
 
 pub use self::attribution::attribute;
 pub use self::evidence::{Weighing, evidence_on_arrival, is_believed, is_believed_again};
-pub use self::return_path::SigningKey;
+pub use self::return_path::{SigningKey, is_plain_sender};

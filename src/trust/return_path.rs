@@ -59,6 +59,11 @@ fn is_safe(text: &str) -> bool {
     !text.contains("..") && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"._+-".contains(&b))
 }
 
+/// Whether an envelope sender carries no tag, so that nothing is lost if a signed one takes its place.
+pub fn is_plain_sender(sender: &Address) -> bool {
+    !sender.local_part().contains(['+', '=']) && ReturnPath::parse(sender.as_str()).is_none()
+}
+
 /// What a return path claims.
 #[derive(Debug, PartialEq, Eq)]
 pub struct ReturnPath {

@@ -68,7 +68,7 @@ fn it_takes_the_filters_of_list_and_needs_a_store() {
     assert_eq!(other.at("2026-01-25").run_with_input("import -", soft_history).stdout, "Imported 1 of 1 row.\n");
     let nothing = site.run("export --domain example.net").stdout;
     let columns = "address,status,reason,source,since,until,code,diagnostic,rule,remote_server,evidence,note";
-    assert_eq!(nothing, format!("{columns},provisional,incident\n"));
+    assert_eq!(nothing, format!("{columns},provisional,incident,scope\n"));
     assert_eq!(Site::new().run_with_input("import -", nothing).stdout, "Imported 0 of 0 rows.\n");
     let ran = Site::new().run("export");
     assert!(ran.code == 2 && ran.stdout.is_empty() && ran.stderr.contains("there is no store"), "{ran:?}");

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 
-use crate::support::dsn::{Dsn, HARD, NOT_FOUND, TIMED_OUT, mbox};
+use crate::support::dsn::{Dsn, FULL, HARD, NOT_FOUND, TIMED_OUT, mbox};
 use crate::support::receiver::Receiver;
 use crate::support::site::{Site, fields_of, wait_until};
 
@@ -112,6 +112,62 @@ fn an_outage_that_was_released_or_is_long_past_does_not_hide_the_next() {
 }
 
 #[test]
+fn a_customers_dead_addresses_do_not_hide_a_big_providers_outage() {
+    let mut site = Site::new();
+    on(&mut site, 0, 0).receive(Dsn::many(50, "#@closed.example", HARD).remote_server("aspmx.l.google.com"));
+    let outage = Dsn::new("ann@customer.example", HARD).remote_server("aspmx.l.google.com");
+    on(&mut site, 30, 0).receive((0..60).fold(outage, |report, n| report.and(&format!("{n}@gmail.com"), HARD)));
+    assert_eq!(suppressed(&site), (0, 61));
+}
+
+#[test]
+fn an_incident_that_spreads_reaches_back_no_further_than_a_new_one() {
+    let mut site = Site::new();
+    on(&mut site, 0, 0).receive(Dsn::many(50, "#@closed.example", HARD).remote_server("aspmx.l.google.com"));
+    on(&mut site, 0, 70).receive(Dsn::new("dead@gmail.com", HARD));
+    on(&mut site, 0, 600).receive(Dsn::many(30, "#@gmail.com", HARD));
+    assert_eq!(suppressed(&site), (1, 80));
+}
+
+#[test]
+fn an_incident_reaches_back_to_more_reports_than_one_commit_takes() {
+    let site = Site::new();
+    let reports = (0..3).map(|part| Dsn::many(800, &format!("ann@{part}-#.example"), NOT_FOUND));
+    site.receive(mbox(reports.chain([Dsn::new("ann@gmail.com", NOT_FOUND)])));
+    assert_eq!((suppressed(&site), incidents(&site)), ((0, 0), vec!["our-fault null 2401".into()]));
+}
+
+#[test]
+fn a_bounce_that_was_released_is_confirmed_by_no_later_one() {
+    for released_on in [0, 4] {
+        let mut site = Site::new();
+        on(&mut site, 0, 0).receive(Dsn::new("ann@flaky.example", NOT_FOUND));
+        on(&mut site, released_on, 60).json("release ann@flaky.example");
+        on(&mut site, 60, 0).receive(Dsn::new("ann@flaky.example", NOT_FOUND));
+        assert_eq!(suppressed(&site), (0, 1));
+    }
+}
+
+#[test]
+fn releasing_an_outage_of_four_days_lifts_what_it_made_final() {
+    let mut site = Site::new();
+    (0..4).for_each(|days| outage(&mut site, days));
+    assert_eq!(suppressed(&site), (120, 0));
+    site.json(&format!("release --incident {}", only_incident(&site)));
+    assert_eq!(suppressed(&site), (0, 0));
+}
+
+#[test]
+fn the_retries_that_an_incident_cancelled_are_revived_with_its_dead_letters() {
+    let mut site = Site::new();
+    on(&mut site, 0, -60).receive(Dsn::new("user0-0@example.org", FULL).message_id("receipt@example.com"));
+    outage(&mut site, 0);
+    let release = format!("release --incident {} --resend", only_incident(&site));
+    assert_eq!((site.rows(&release, "revived")[0].as_str(), site.json(&release).len()), ("2", 0));
+    assert!(site.rows("retries user0-0@example.org", "message_id attempt").contains(&"receipt@example.com 2".into()));
+}
+
+#[test]
 fn a_provider_counts_as_one_across_its_domains() {
     for (pattern, domains) in [("ann@customer#.example", 60), ("user#@customer@.example", 3)] {
         let site = Site::new();
@@ -137,7 +193,12 @@ fn a_domain_that_is_not_found_is_suppressed_for_three_days_and_then_for_good() {
 
 #[test]
 fn a_broken_resolver_suppresses_nobody_and_what_it_caused_is_lifted() {
-    for reply in [NOT_FOUND, "X-Postfix 5.0.0 Unrouteable address", "550 5.1.2 recipient domain not found"] {
+    for reply in [
+        NOT_FOUND,
+        "X-Postfix 5.0.0 Unrouteable address",
+        "550 5.0.0 Unrouteable address",
+        "550 5.1.2 recipient domain not found",
+    ] {
         let mut site = Site::new();
         on(&mut site, -4, 0).receive(Dsn::new("ann@flaky.example", reply));
         on(&mut site, 0, -60).receive(Dsn::new("ann@typo.example", reply));
@@ -161,12 +222,20 @@ fn a_broken_resolver_suppresses_nobody_and_what_it_caused_is_lifted() {
 fn timeouts_that_are_our_fault_count_against_nobody() {
     let big_providers = || Dsn::new("ann@gmail.com", TIMED_OUT).and("ann@outlook.com", TIMED_OUT);
     let many_domains = || Dsn::many(20, "ann@domain#.example", TIMED_OUT);
-    for (others, expected) in [(Some(big_providers()), 0), (Some(many_domains()), 0), (None, 1)] {
+    let exims = |words| Dsn::many(1, "ann@gmail.com", words).and("ann@yahoo.com", words);
+    for (others, expected) in [
+        (big_providers(), 0),
+        (many_domains(), 0),
+        (Dsn::many(15, "#@gmail.com", TIMED_OUT), 0),
+        (exims("X-Postfix 5.0.0 Connection timed out: retry timeout exceeded"), 0),
+        (exims("X-Postfix 5.0.0 host lookup did not complete: retry timeout exceeded"), 0),
+        (Dsn::many(5, "#@qq.com", TIMED_OUT), 1),
+    ] {
         let mut site = Site::new();
         for days in [0, 7, 14] {
             on(&mut site, days, 0).receive(Dsn::new("ann@example.org", TIMED_OUT));
         }
-        others.map(|others| on(&mut site, 14, 5).receive(others));
+        on(&mut site, 14, 5).receive(others);
         assert_eq!((site.suppressed().len(), incidents(&site).len()), (expected, 1 - expected));
     }
 }
@@ -208,7 +277,8 @@ fn the_thresholds_the_run_and_an_expiry_are_settings() {
 #[test]
 fn no_stranger_or_subscriber_starts_an_incident_that_lifts_other_suppressions() {
     let (site, server) = Site::serving("domains = ['bounces.example.com']");
-    server.deliver(Dsn::new("dead@gmail.com", HARD).and("ann@typo.example", NOT_FOUND));
+    server
+        .deliver(Dsn::many(9, "dead#@gmail.com", HARD).and("dead@gmail.com", HARD).and("ann@typo.example", NOT_FOUND));
     server.deliver(Dsn::new("dead@customer.example", HARD).remote_server("aspmx.l.google.com"));
 
     server.deliver(Dsn::many(60, "held#@gmail.com", HARD).and("held@gmail.com", NOT_FOUND).header(FROM_OUTSIDE));
@@ -303,7 +373,7 @@ fn an_archive_in_any_order_gives_the_same_incident_and_replay_names_it() {
 fn making_an_incident_final_spares_those_who_were_released_or_have_had_mail_since() {
     let mut site = Site::new();
     outage(&mut site, 0);
-    on(&mut site, 0, 20).json("release user0-0@example.org");
+    on(&mut site, 1, 20).json("release user0-0@example.org");
     site.receive(Dsn::new("user0-1@example.org", "250 2.0.0 ok").action("delivered"));
     site.json("forget user0-2@example.org");
     let id = only_incident(&site);

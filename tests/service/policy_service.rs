@@ -33,6 +33,11 @@ impl<S: std::io::Read + Write> Conversation<S> {
     }
 
     #[track_caller]
+    /// `more` are further lines of the request.
+    pub fn asks(&mut self, sender: &str, recipient: &str, more: &str) -> String {
+        self.sends(format!("request=smtpd_access_policy\nsender={sender}\nrecipient={recipient}\n{more}\n")).action()
+    }
+
     pub fn asks_after(&mut self, recipient: &str) -> String {
         self.sends(request(recipient)).action()
     }

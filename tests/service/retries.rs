@@ -175,6 +175,16 @@ fn receipts_with_one_subject_each_get_their_own_attempts() {
 }
 
 #[test]
+fn messages_that_are_days_apart_are_no_loop() {
+    let mut site = site("max_attempts = 2");
+    for day in [1, 4, 7, 10, 13] {
+        let site = site.at(&format!("2026-01-{day:02}"));
+        assert_eq!(site.receive(Dsn::new(ANN, GREYLISTED).subject("Your receipt")), "retry-scheduled");
+        site.json(&format!("retries {ANN} --fire"));
+    }
+}
+
+#[test]
 fn one_attempt_means_no_retry_for_any_reason() {
     let site = site("max_attempts = 1");
     for reply in [FULL, GREYLISTED, "554 5.4.7 message expired"] {

@@ -126,12 +126,17 @@ pub fn mbox(reports: impl IntoIterator<Item = Dsn>) -> String {
 
 /// A feedback-loop report (RFC 5965).
 pub fn complaint(address: &str) -> String {
+    complaint_about(address, "From: app@example.com")
+}
+
+/// `headers` are those of the message that was complained of.
+pub fn complaint_about(address: &str, headers: &str) -> String {
     format!(
         "From: feedback@example.net\r\nSubject: Abuse report\r\n\
          Content-Type: multipart/report; report-type=feedback-report; boundary=part\r\n\r\n\
          --part\r\n\r\nA user reported this message.\r\n\
          --part\r\nContent-Type: message/feedback-report\r\n\r\n\
          Feedback-Type: abuse\r\nVersion: 1\r\nOriginal-Rcpt-To: <{address}>\r\n\r\n\
-         --part\r\nContent-Type: text/rfc822-headers\r\n\r\nFrom: app@example.com\r\nTo: {address}\r\n\r\n--part--\r\n"
+         --part\r\nContent-Type: text/rfc822-headers\r\n\r\n{headers}\r\nTo: {address}\r\n\r\n--part--\r\n"
     )
 }

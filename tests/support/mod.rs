@@ -7,6 +7,8 @@ pub mod disk;
 pub mod dsn;
 pub mod exim;
 pub mod load;
+pub mod mail_server;
+pub mod milter;
 pub mod postfix;
 pub mod receiver;
 pub mod resolver;

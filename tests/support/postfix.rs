@@ -3,10 +3,11 @@
 //! Mail to a domain that the test gave no transport is discarded, so nothing leaves the machine.
 
 use std::fs::{self, Permissions};
+use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::thread;
 
@@ -92,6 +93,23 @@ impl Postfix {
         let postfix = Self { address, master, folder };
         wait_until(|| TcpStream::connect(address).is_ok());
         postfix
+    }
+
+    /// Hands it a message through the `sendmail` command.
+    pub fn sendmail(&self, sender: &str, recipients: &[&str], message: &str) {
+        let mut command = Command::new("/usr/sbin/sendmail");
+        command.arg("-C").arg(self.folder.path().join("etc")).args(["-i", "-f", sender]).args(recipients);
+        let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(message.as_bytes()).unwrap();
+        assert!(child.wait().unwrap().success());
+    }
+
+    /// `settings` are further `main.cf` lines, for what can be known only once it is running.
+    pub fn add_settings(&self, settings: &str) {
+        let main_cf = self.folder.path().join("etc/main.cf");
+        write_settled(&main_cf, &(fs::read_to_string(&main_cf).unwrap() + settings + "\n"));
+        kill_process(Pid::from_child(&self.master), Signal::HUP).unwrap();
+        wait_until(|| self.log().contains("reload"));
     }
 
     pub fn queue_folder(&self) -> PathBuf {

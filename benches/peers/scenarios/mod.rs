@@ -5,6 +5,7 @@ mod commands;
 mod large_bounces;
 mod lists;
 mod lookups;
+mod milter;
 mod replay;
 mod smtp;
 
@@ -27,6 +28,8 @@ pub enum Scenario {
     SmtpPostgres,
     /// 100 sessions on a large store, against our own rate on an empty one
     SmtpLargeStore,
+    /// Postfix with the milter, against Postfix alone
+    Milter,
     /// HTTP and Postfix policy, idle and during ingest, against Redis
     Lookups,
     /// `import` and `scrub`, against the sqlite3 shell
@@ -49,6 +52,7 @@ impl Scenario {
             Self::SmtpReconnecting => smtp::reconnecting(options),
             Self::SmtpPostgres => smtp::postgres(options),
             Self::SmtpLargeStore => smtp::large_store(options),
+            Self::Milter => milter::run(options),
             Self::Lookups => lookups::run(options),
             Self::Lists => lists::run(options),
             Self::Replay => replay::run(options),

@@ -17,7 +17,7 @@ use crate::table::{Figure, Rival, Row, Target, grouped, print_gap};
 use crate::{Options, lists};
 
 /// A process for every session, which stays. Mail is synced into the hold queue, so nothing tries to deliver it.
-const POSTFIX_SETTINGS: &str = "\
+pub const POSTFIX_SETTINGS: &str = "\
 default_process_limit = 300
 max_use = 1000000
 smtpd_client_restrictions = check_client_access static:HOLD

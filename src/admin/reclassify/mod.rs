@@ -118,7 +118,7 @@ impl Correction {
             transaction.put(LOG, &source.id, &Entry { superseded: true, ..source.clone() })?;
         }
         if counted.is_some() {
-            transaction.count(&source, -1);
+            transaction.counting.add_report(&source, -1);
         }
 
         let justified = other_reports.justify(transaction, config, &address, now)?;

@@ -54,7 +54,7 @@ impl OtherReports {
         for entry in entries {
             let entry = entry?;
             let Some(finding) = (if entry.is_applied() { read(&entry)? } else { None }) else { continue };
-            let is_refused = entry.address.as_ref().and_then(|it| Symptom::of(it, &finding)) == Some(Symptom::Refused);
+            let is_refused = Symptom::of(&finding) == Some(Symptom::Refused);
             match finding.verdict.class {
                 _ if policy::predates_release(finding.written_at, history, now) => {}
                 Class::Hard if is_refused && finding.forwarded_to.is_none() && finding.incident.is_none() => {

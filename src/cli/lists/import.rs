@@ -9,11 +9,11 @@ use serde::Serialize;
 use super::{FileArgs, counts, each_part, rows_in_words};
 use crate::admin::{Import, Listed, Mode, RowCounts};
 use crate::app::{Settings, load_reader};
-use crate::cli::options::OperatorArgs;
+use crate::cli::options::{OperatorArgs, ScopeArg};
 use crate::cli::output::{self, Output};
 use crate::cli::{Context, exit_code};
 use crate::files::lists::{self, DateOrder, Meaning, SuppressionList};
-use crate::model::Operator;
+use crate::model::{Operator, Scope};
 use crate::server::control::{Access, Client};
 use crate::store;
 
@@ -35,6 +35,9 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     file: FileArgs,
+
+    #[command(flatten)]
+    scope: ScopeArg,
 
     /// The reason for rows that give none [default: imported]
     #[arg(long, value_name = "TEXT")]
@@ -70,13 +73,15 @@ struct Summary {
     bad: u64,
 }
 
-pub fn run(Args { file, reason, dates, dry_run, operator }: Args, context: &mut Context) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, context: &mut Context) -> anyhow::Result<ExitCode> {
+    let Args { file, scope: ScopeArg { scope }, reason, dates, dry_run, operator } = args;
     let (reader, name) = (load_reader(&context.settings.config)?, file.name());
     let mut list = SuppressionList::new(file.open()?, reader, dates, reason.is_some()).with_context(|| file.name())?;
     let mut importer = Importer {
         client: context.client(if dry_run { Access::Existing } else { Access::Create }),
         settings: &context.settings,
         reason: reason.unwrap_or_else(|| "imported".into()),
+        scope,
         operator: operator.into(),
         summary: Summary { dry_run, ..Summary::default() },
         unlogged: 0,
@@ -127,6 +132,7 @@ struct Importer<'a> {
     client: Client,
     settings: &'a Settings,
     reason: String,
+    scope: Option<Scope>,
     operator: Operator,
     summary: Summary,
     /// Imported, and in no event yet.
@@ -164,7 +170,8 @@ impl Importer<'_> {
     }
 
     fn send(&mut self, rows: Vec<Listed>, mode: Mode) -> anyhow::Result<RowCounts> {
-        let import = Import { rows, reason: self.reason.clone(), operator: self.operator.clone(), mode };
+        let (reason, scope, operator) = (self.reason.clone(), self.scope.clone(), self.operator.clone());
+        let import = Import { rows, reason, scope, operator, mode };
         let settings = self.settings;
         if mode == Mode::DryRun && !settings.folder.was_used() && !settings.location.has_store()? {
             return Ok(import.dry_run(Vec::new(), &settings.config, settings.clock.now()));

@@ -11,7 +11,7 @@ use anyhow::Context as _;
 use indicatif::HumanCount;
 
 use super::Context;
-use super::options::FilterArgs;
+use super::options::{FilterArgs, ScopeArg};
 use crate::admin::{List, Paging};
 use crate::app::read_ahead;
 use crate::files::lists::{self, ListFile, export};
@@ -27,10 +27,13 @@ Examples:
 pub struct ExportArgs {
     #[command(flatten)]
     filter: FilterArgs,
+
+    #[command(flatten)]
+    scope: ScopeArg,
 }
 
-pub fn export(ExportArgs { filter }: ExportArgs, context: &mut Context) -> anyhow::Result<()> {
-    let list = List { filter: filter.at(context.settings.clock.now()), paging: Paging::default() };
+pub fn export(ExportArgs { filter, scope }: ExportArgs, context: &mut Context) -> anyhow::Result<()> {
+    let list = List { filter: filter.at(context.settings.clock.now(), scope), paging: Paging::default() };
     let (output, mut header) = (&context.output, export::header().into_bytes());
     context.client(Access::Existing).each_page(list, |page| {
         if output.is_json() {

@@ -11,9 +11,10 @@ use serde::Serialize;
 
 use super::{FileArgs, counts, each_part, rows_in_words};
 use crate::admin::AreSuppressed;
+use crate::cli::options::ScopeArg;
 use crate::cli::{Context, exit_code, output};
 use crate::files::lists::{self, BadRow, ListFile, Row};
-use crate::model::Address;
+use crate::model::{Address, Scope};
 use crate::server::control::{Access, Client};
 use crate::store;
 
@@ -34,6 +35,9 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     file: FileArgs,
+
+    #[command(flatten)]
+    scope: ScopeArg,
 }
 
 #[derive(Default)]
@@ -64,14 +68,14 @@ struct Summary {
     bad: u64,
 }
 
-pub fn run(Args { file }: Args, context: &mut Context) -> anyhow::Result<ExitCode> {
+pub fn run(Args { file, scope: ScopeArg { scope } }: Args, context: &mut Context) -> anyhow::Result<ExitCode> {
     let (mut list_file, mut client, output) = (file.open()?, context.client(Access::Existing), &context.output);
     let (encoding, mut summary) = (list_file.encoding.clone(), Summary::default());
     // Without a store, not even a header is printed.
-    client.call(AreSuppressed(Vec::new()))?;
+    client.call(AreSuppressed { addresses: Vec::new(), scope: scope.clone() })?;
     output.bytes(encoding.byte_order_mark())?;
     let copy = |mut part: Part| {
-        part.look_up(&mut client)?;
+        part.look_up(&mut client, &scope)?;
         output.bytes(&encoding.encode(&part.kept_text(&mut summary)))?;
         part.bad.iter().for_each(|row| output::warn(format_args!("{}: {row}; the row was kept", file.name())));
         Ok(())
@@ -108,11 +112,13 @@ fn read_part(list_file: &mut ListFile, part: &mut Part) -> lists::Result<bool> {
 }
 
 impl Part {
-    fn look_up(&mut self, client: &mut Client) -> anyhow::Result<()> {
+    fn look_up(&mut self, client: &mut Client, scope: &Option<Scope>) -> anyhow::Result<()> {
         let mut waiting = std::mem::take(&mut self.addresses).into_iter();
         while waiting.len() > 0 {
             let (addresses, members): (_, Vec<usize>) = waiting.by_ref().take(BATCH_ADDRESSES).unzip();
-            for (member, is_suppressed) in members.into_iter().zip(client.call(AreSuppressed(addresses))?) {
+            for (member, is_suppressed) in
+                members.into_iter().zip(client.call(AreSuppressed { addresses, scope: scope.clone() })?)
+            {
                 self.members[member].suppressed += usize::from(is_suppressed);
             }
         }

@@ -8,7 +8,7 @@ use chrono::SecondsFormat;
 use crate::admin::{Standing, SuppressionDetails};
 use crate::model::{Time, is_visible};
 
-pub const COLUMNS: [&str; 14] = [
+pub const COLUMNS: [&str; 15] = [
     "address",
     "status",
     "reason",
@@ -23,6 +23,7 @@ pub const COLUMNS: [&str; 14] = [
     "note",
     "provisional",
     "incident",
+    "scope",
 ];
 
 const GUARD: char = '\'';
@@ -56,6 +57,7 @@ pub fn rows(standings: &[Standing]) -> anyhow::Result<Vec<u8>> {
             text(note),
             text(&details.provisional),
             text(&details.incident),
+            text(&details.scope),
         ];
         writer.write_record(cells.map(guarded))?;
     }

@@ -186,7 +186,7 @@ impl SuppressionList {
     /// What a row of our own export says of where its suppression came from.
     fn origin(&self) -> std::result::Result<Option<Exported>, String> {
         let Some([_, _, reason, source, _, _, details @ ..]) = self.exported else { return Ok(None) };
-        let [code, diagnostic, rule, remote_server, evidence, _, provisional, incident] = details;
+        let [code, diagnostic, rule, remote_server, evidence, _, provisional, incident, scope] = details;
         let Ok(source) = Source::from_str(&self.cell(source).to_lowercase()) else { return Ok(None) };
         let text = |column: Option<usize>| {
             column.map(|column| self.list_file.exported_cell(&self.row, column)).filter(|text| !text.trim().is_empty())
@@ -209,7 +209,8 @@ impl SuppressionList {
         });
         let provisional = yes_or_no(&self.cell(provisional)) == Some(true);
         let incident = whole_number(&self.cell(incident)).parse().ok();
-        Ok(Some(Exported { source, verdict, evidence, provisional, incident }))
+        let scope = text(scope).map(|name| name.trim().parse()).transpose()?;
+        Ok(Some(Exported { source, verdict, evidence, provisional, incident, scope }))
     }
 }
 

@@ -15,6 +15,8 @@ use super::report::{Class, Reason, Verdict};
 
 /// Several short sheets, so that a commit rewrites only a few of the day's domains.
 const DOMAIN_SHEETS: u64 = 32;
+/// Of one day and one scope.
+pub const SHEETS: u8 = 3 + DOMAIN_SHEETS as u8;
 
 /// Something that a report can be counted under.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -83,6 +83,7 @@ pub fn read(notice: &str, parsed: &mut Parsed) -> Option<()> {
     original.subject = headers.subject.as_deref().and_then(text::field);
     original.sender = headers.from.first().and_then(|from| in_field(from)).map(|(address, _)| address.to_string());
     parsed.report.sent_at = mail.timestamp.and_then(|time| time.parse().ok());
+    parsed.report.provenance.envelope_sender = mail.source.as_deref().and_then(|path| path.parse().ok());
     parsed.report.provenance.return_paths.extend(mail.source.map(|path| text::clip(&path, LONGEST_FIELD).to_owned()));
     Some(())
 }

@@ -69,6 +69,12 @@ impl<'a> Headers<'a> {
         self.all(name).next()
     }
 
+    /// The name of the first field that has `word` in its name, in any letter case.
+    pub fn name_with(&self, word: &str) -> Option<&'a str> {
+        let has_word = |name: &&[u8]| name.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()));
+        str::from_utf8(self.fields.iter().map(|(name, _)| *name).find(has_word)?).ok()
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.raw(name).is_some()
     }

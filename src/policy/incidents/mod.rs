@@ -17,7 +17,7 @@ use super::{Case, correction, provisional, suppress, suppress_if_due, why_spared
 use crate::config::Alerts;
 use crate::model::{
     Class, Effect, HOUR, History, Incident, IncidentKind, PartOf, Source, Suppression, TextHash, Time, Why,
-    big_provider_of, provider_of,
+    big_provider_of, provider_by_address, provider_of,
 };
 
 /// An incident has ended once it has had no report for this long.
@@ -25,7 +25,7 @@ const QUIET: Duration = HOUR;
 /// How long a provider's hard bounces stay in doubt after a surge. Its outage can outlast the mailing that showed it.
 /// And if it comes back the next day, most of the addresses are suppressed, so the rest may be too few for a new surge.
 const IN_DOUBT_FOR: Duration = HOUR.saturating_mul(36);
-/// One failure to reach a big provider may be chance.
+/// One big provider may have trouble of its own.
 const UNREACHABLE_BIG_PROVIDERS: u64 = 2;
 /// A surge is the provider's, and not that of a few customers, if it has this many domains.
 const MANY_DOMAINS: usize = 10;
@@ -37,7 +37,7 @@ pub fn reach(settings: &Alerts) -> Duration {
 
 /// The counter whose incidents would explain the failure. `None` if no outage could cause it.
 pub fn watched_by(case: Case) -> Option<Counter> {
-    match Symptom::of(case.address, case.finding)?.incident_kind() {
+    match Symptom::of(case.finding)?.incident_kind() {
         IncidentKind::HardBounces => provider_of(case.address, case.finding).map(Counter::HardBounces),
         IncidentKind::OurFault => Some(Counter::UnreachableDomains),
     }
@@ -47,18 +47,31 @@ pub fn watched_by(case: Case) -> Option<Counter> {
 pub enum Sign {
     /// It starts an incident by itself.
     Proof,
-    /// It starts one if its counter has `least` in the window, and is far above what is usual.
-    Surge { least: u64 },
-    /// The same, but only the first in the window of `per_domain` counts.
-    SurgeOfDomains { least: u64, per_domain: Counter },
-    /// It starts one if `counter` has `least` in the window, whatever is usual.
-    Repeated { counter: Counter, least: u64 },
+    /// It starts one if any of these passes its threshold.
+    Counted(Vec<Count>),
+}
+
+/// One counter that a failure adds to.
+pub struct Count {
+    pub counter: Counter,
+    /// The threshold where little is usual.
+    pub least: u64,
+    /// Whether the threshold rises with what is usual.
+    pub learns: bool,
+    /// The failure adds to it only if it was the first in the window of the count before this one.
+    pub only_first: bool,
+}
+
+impl Count {
+    fn new(counter: Counter, least: u64) -> Self {
+        Self { counter, least, learns: true, only_first: false }
+    }
 }
 
 /// `None` for a failure that a subscriber could bring about at will, or that is no news.
 pub fn sign(case: Case, history: &History) -> Option<Sign> {
     let (Case { address, finding, .. }, settings) = (case, &case.config.alerts);
-    let symptom = Symptom::of(address, finding)?;
+    let symptom = Symptom::of(finding)?;
     if symptom == Symptom::Refused {
         let is_known = history.suppression.as_ref().is_some_and(|standing| standing.source == Source::Bounce)
             && history.suppression_at(case.now).is_some()
@@ -66,7 +79,11 @@ pub fn sign(case: Case, history: &History) -> Option<Sign> {
         // One subscriber can sign up under any number of tags, and then write reports on them.
         let is_own_tag = !finding.is_first_hand() && address.local_part().contains('+');
         let is_news = !is_known && !is_own_tag && why_spared(case, history).is_none();
-        return is_news.then_some(Sign::Surge { least: settings.hard_bounces.get() });
+        // A big provider's own domains also count apart, so that no customer's dead addresses can hide their outage.
+        let own = big_provider_of(address).and_then(|provider| provider.parse().ok()).map(Counter::OwnHardBounces);
+        let counts =
+            watched_by(case).into_iter().chain(own).map(|counter| Count::new(counter, settings.hard_bounces.get()));
+        return is_news.then(|| Sign::Counted(counts.collect()));
     }
     if !finding.is_first_hand() || finding.forwarded_to.is_some() {
         return None;
@@ -77,13 +94,17 @@ pub fn sign(case: Case, history: &History) -> Option<Sign> {
         (Symptom::NotFound, true) if !was_answered => Some(Sign::Proof),
         // Anyone can sign up under any number of domains that do not exist.
         (Symptom::NotFound, _) => None,
-        (_, true) => {
-            Some(Sign::Repeated { counter: Counter::UnreachableBigProviders, least: UNREACHABLE_BIG_PROVIDERS })
+        (_, is_big) => {
+            let (own, least) =
+                (Counter::Unreachable(provider_by_address(address).parse().ok()?), settings.unreachable_domains.get());
+            let (own, all) = if is_big {
+                let all = Count::new(Counter::UnreachableBigProviders, UNREACHABLE_BIG_PROVIDERS);
+                (Count::new(own, least), Count { learns: false, ..all })
+            } else {
+                (Count::new(own, u64::MAX), Count::new(Counter::UnreachableDomains, least))
+            };
+            Some(Sign::Counted(vec![own, Count { only_first: true, ..all }]))
         }
-        (_, false) => Some(Sign::SurgeOfDomains {
-            least: settings.unreachable_domains.get(),
-            per_domain: Counter::Unreachable(address.registered_domain().parse().ok()?),
-        }),
     }
 }
 
@@ -140,6 +161,11 @@ impl IncidentRecord {
         self.incident.provider.clone().map_or(Counter::UnreachableDomains, Counter::HardBounces)
     }
 
+    /// Those that its reports were counted in.
+    pub fn counters(&self) -> impl Iterator<Item = Counter> {
+        self.incident.provider.clone().map(Counter::OwnHardBounces).into_iter().chain([self.counter()])
+    }
+
     pub fn part(&self) -> PartOf {
         PartOf { id: self.incident.id, kind: self.incident.kind, started_at: self.started_at }
     }
@@ -171,14 +197,16 @@ impl IncidentRecord {
         self.only.as_ref().is_none_or(|only| candidate.domain.is_some_and(|domain| only.contains(&domain)))
     }
 
-    /// Covers each domain that has its share of `nearby`, or all if they are many. Says whether it has grown.
+    /// Covers each domain that has its share of `nearby`, or all if they are many or the provider's own. Says whether it has grown.
     pub fn widen<'a>(&mut self, nearby: impl Iterator<Item = &'a Candidate>, settings: &Alerts) -> bool {
         let Some(only) = &mut self.only else { return false };
         let mut counts = HashMap::<_, u64>::new();
         nearby.filter(|one| one.is_counted).for_each(|one| *counts.entry(one.domain).or_default() += 1);
         counts.retain(|domain, _| !domain.is_some_and(|domain| only.contains(&domain)));
         let share = settings.hard_bounces.get().div_ceil(MANY_DOMAINS as u64);
-        if only.len() + counts.len() >= MANY_DOMAINS || counts.get(&None).is_some_and(|&count| count >= share) {
+        if only.len() + counts.len() >= MANY_DOMAINS
+            || counts.get(&None) >= Some(&counts::fewest(settings.hard_bounces.get()))
+        {
             self.only = None;
             return true;
         }
@@ -226,12 +254,11 @@ pub fn has_caused(incident: u64, suppression: &Suppression) -> bool {
 
 /// An operator says that a bounce in an incident was true. That does not undo a later release or delivery.
 pub fn make_final(case: Case, history: &mut History) -> Vec<Effect> {
-    let was_delivered = history.unconfirmed.is_none() && case.now.since(case.at) <= BASELINE;
-    if case.finding.verdict.class != Class::Hard || was_delivered || why_spared(case, history).is_some() {
+    let was_cleared = history.unconfirmed.is_none() && case.now.since(case.at) <= BASELINE;
+    if case.finding.verdict.class != Class::Hard || was_cleared || why_spared(case, history).is_some() {
         return Vec::new();
     }
-    let suppression = Suppression { incident: case.finding.incident_id(), ..provisional::lasting(case) };
-    let mut effects = suppress(history, suppression, case.now);
+    let mut effects = suppress(history, provisional::lasting(case), case.now);
     effects.retain(|effect| !matches!(effect, Effect::Spared(_)));
     effects
 }

@@ -31,8 +31,9 @@ macro_rules! names {
 
 names! {
     admin::Check = "addresses::Check",
+    admin::CheckInScope = "addresses::CheckInScope",
     admin::Release = "addresses::Release/2",
-    admin::Suppress = "addresses::Suppress",
+    admin::Suppress = "addresses::Suppress/2",
     admin::Events = "events::Events",
     admin::Overview = "events::Overview",
     admin::Forget = "forget::Forget",
@@ -49,11 +50,12 @@ names! {
     admin::Retries = "retries::Retries/2",
     admin::Revive = "retries::Revive",
     admin::ReviveMatching = "retries::ReviveMatching",
-    admin::AreSuppressed = "scrub::AreSuppressed",
+    admin::AreSuppressed = "scrub::AreSuppressed/2",
     admin::Keys = "signing::Keys",
     admin::Rotate = "signing::Rotate",
     admin::Sign = "signing::Sign",
-    admin::Stats = "stats::Stats",
+    admin::Stats = "stats::Stats/2",
+    admin::StatsBy = "stats::StatsBy",
     admin::List = "suppressions::List/2",
     admin::ReleaseMatching = "suppressions::ReleaseMatching/2",
 }

@@ -8,9 +8,16 @@ use utoipa::{IntoParams, ToSchema};
 use super::shapes::{Items, PageSize, batch, operator};
 use super::{Answer, State};
 use crate::admin::{
-    Changed, Check, Forget, Forgotten, Release, ReleaseOptions, Show, Standing, Story, Suppress, from_async,
+    Changed, CheckInScope, Forget, Forgotten, Release, ReleaseOptions, Show, Standing, Story, Suppress, from_async,
 };
-use crate::model::Address;
+use crate::model::{Address, Scope};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct CheckQuery {
+    /// The scope of the mail. Without one, every suppression applies.
+    scope: Option<Scope>,
+}
 
 /// May I mail this address?
 ///
@@ -18,11 +25,11 @@ use crate::model::Address;
 #[utoipa::path(
     get,
     path = "/v1/addresses/{address}",
-    params(("address" = Address, Path)),
+    params(("address" = Address, Path), CheckQuery),
     responses((status = OK, body = Standing)),
 )]
-pub async fn check(api: State, Path(address): Path<Address>) -> Answer<Standing> {
-    Ok(Json(from_async::look_up(&api.app, address).await?))
+pub async fn check(api: State, Path(address): Path<Address>, Query(query): Query<CheckQuery>) -> Answer<Standing> {
+    Ok(Json(from_async::look_up(&api.app, address, query.scope).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -31,6 +38,8 @@ pub struct CheckRequest {
     #[serde(deserialize_with = "batch")]
     #[schema(max_items = 1000)]
     addresses: Vec<Address>,
+    /// The scope of the mail. Without one, every suppression applies.
+    scope: Option<Scope>,
 }
 
 /// Check many addresses
@@ -38,7 +47,7 @@ pub struct CheckRequest {
 /// The answers are in the same order. One malformed address fails the request, and the problem gives its position.
 #[utoipa::path(post, path = "/v1/check", responses((status = OK, body = Items<Standing>)))]
 pub async fn check_many(api: State, Json(request): Json<CheckRequest>) -> Answer<Items<Standing>> {
-    api.answer_items(Check(request.addresses)).await
+    api.answer_items(CheckInScope { addresses: request.addresses, scope: request.scope }).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -68,15 +77,19 @@ pub struct SuppressRequest {
     addresses: Vec<Address>,
     /// What a check gives as the reason; `manual` by default.
     reason: Option<String>,
+    /// Only for mail of this scope.
+    scope: Option<Scope>,
     by: Option<String>,
     note: Option<String>,
 }
 
 /// Suppress addresses
+///
+/// `*@example.org` stands for a whole domain.
 #[utoipa::path(post, path = "/v1/suppress", responses((status = OK, body = Items<Changed>)))]
 pub async fn suppress(api: State, Json(request): Json<SuppressRequest>) -> Answer<Items<Changed>> {
-    let SuppressRequest { addresses, reason, by, note } = request;
-    api.answer_items(Suppress { addresses, reason, operator: operator(by, note) }).await
+    let SuppressRequest { addresses, reason, scope, by, note } = request;
+    api.answer_items(Suppress { addresses, reason, scope, operator: operator(by, note) }).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -85,6 +98,8 @@ pub struct ReleaseRequest {
     #[serde(deserialize_with = "batch")]
     #[schema(max_items = 1000)]
     addresses: Vec<Address>,
+    /// Only what was suppressed for this scope.
+    scope: Option<Scope>,
     /// Without it, an address that complained fails the request.
     #[serde(default)]
     complaints: bool,
@@ -100,9 +115,9 @@ pub struct ReleaseRequest {
 /// A report that is older than the release does not suppress the address again.
 #[utoipa::path(post, path = "/v1/release", responses((status = OK, body = Items<Changed>)))]
 pub async fn release(api: State, Json(request): Json<ReleaseRequest>) -> Answer<Items<Changed>> {
-    let ReleaseRequest { addresses, complaints, resend, by, note } = request;
+    let ReleaseRequest { addresses, scope, complaints, resend, by, note } = request;
     let options = ReleaseOptions { complaints, resend, operator: operator(by, note) };
-    api.answer_items(Release { addresses, options }).await
+    api.answer_items(Release { addresses, scope, dry_run: false, options }).await
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -1,14 +1,14 @@
 //! The ordered log, the figures on it, and rulings on the reports that it holds.
 
 use axum::Json;
-use axum::extract::Query;
+use axum::extract::{Path, Query};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::shapes::{Items, PageSize, batch, comma_separated, operator};
 use super::{Answer, State};
-use crate::admin::{Approve, EventPage, Events, Figures, FullPage, Overview, Ruling, Stats};
-use crate::model::EventType;
+use crate::admin::{Approve, EventPage, Events, Figures, FullPage, Groups, Overview, Ruling, Stats, StatsBy};
+use crate::model::{EventType, Grouping};
 use crate::store::Totals;
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -43,6 +43,17 @@ pub async fn totals(api: State) -> Answer<Totals> {
 #[utoipa::path(get, path = "/v1/stats", params(Stats), responses((status = OK, body = Figures)))]
 pub async fn stats(api: State, Query(period): Query<Stats>) -> Answer<Figures> {
     api.answer(period).await
+}
+
+/// The mail sent in a period, and its rates, by provider, sender, scope or campaign
+#[utoipa::path(
+    get,
+    path = "/v1/stats/{by}",
+    params(("by" = Grouping, Path), Stats),
+    responses((status = OK, body = Groups)),
+)]
+pub async fn stats_by(api: State, Path(by): Path<Grouping>, Query(period): Query<Stats>) -> Answer<Groups> {
+    api.answer(StatsBy { by, period }).await
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -30,6 +30,7 @@ pub async fn metrics(api: State) -> Result<impl IntoResponse, Problem> {
         ("dead_letters", "Messages that were given up", totals.dead_letters),
         ("last_event", "The id of the newest event", totals.last_event),
         ("stranger_bytes", "Disk that counts against store.stranger_budget", totals.stranger_bytes),
+        ("copy_bytes", "Disk that counts against resend.max_disk", totals.copy_bytes),
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }

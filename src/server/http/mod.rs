@@ -123,6 +123,7 @@ fn router(api: Api) -> anyhow::Result<Router> {
         .routes(routes!(events::list_events))
         .routes(routes!(events::totals))
         .routes(routes!(events::stats))
+        .routes(routes!(events::stats_by))
         .routes(routes!(metrics::metrics));
     let writing = Routes::new()
         .routes(routes!(addresses::suppress))

@@ -7,7 +7,7 @@ use utoipa::openapi::{KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, T
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::admin::{PAGE, Paging};
-use crate::model::{Address, Domain, EventType, Operator, Time};
+use crate::model::{Address, Domain, EventType, Operator, Scope, Time};
 use crate::store::Cursor;
 
 const DEFAULT_LIMIT: usize = 100;
@@ -82,6 +82,7 @@ macro_rules! schemas {
 schemas! {
     Address: text("A mail address. Letter case does not matter.").pattern(Some("@")).examples(["ann@example.org"]),
     Domain: text("A domain name.").min_length(Some(1)).examples(["example.org"]),
+    Scope: text("The name of a `[[scope]]`.").pattern(Some("^[A-Za-z0-9._-]{1,64}$")).examples(["news"]),
     Time: text("In UTC.").format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime))),
     Cursor: text("The `next` of the page before.").pattern(Some("^([0-9a-fA-F]{2})*$")),
     EventType: text("What happened.").enum_values(Some(EventType::VARIANTS.iter().copied())),

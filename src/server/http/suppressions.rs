@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::shapes::{PageSize, comma_separated, operator};
 use super::{Answer, State};
 use crate::admin::{Changed, Filter, FullPage, List, Page, ReleaseMatching, ReleaseOptions, Standing};
-use crate::model::{Domain, Source, Time};
+use crate::model::{Domain, Scope, Source, Time};
 use crate::store::Cursor;
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -33,6 +33,8 @@ pub struct Selection {
     /// Only those of this incident.
     #[param(format = "uint64")]
     incident: Option<u64>,
+    /// For a list, what stops mail of this scope. Otherwise, only what belongs to it.
+    scope: Option<Scope>,
     after: Option<Cursor>,
     limit: PageSize,
 }
@@ -41,7 +43,17 @@ impl From<Selection> for List {
     fn from(selection: Selection) -> Self {
         let Selection { domain, remote_server, reason, rule, source: sources, since, until, incident, .. } = selection;
         Self {
-            filter: Filter { domain, remote_server, reason, rule, sources, since, until, incident },
+            filter: Filter {
+                domain,
+                remote_server,
+                reason,
+                rule,
+                sources,
+                since,
+                until,
+                incident,
+                scope: selection.scope,
+            },
             paging: selection.limit.after(selection.after),
         }
     }

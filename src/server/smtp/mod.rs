@@ -52,7 +52,7 @@ impl Server {
     pub fn new(config: &Config, data_folder: &Path, intake: Arc<Intake>) -> anyhow::Result<Arc<Self>> {
         let settings = config.smtp.clone();
         check_ranges(&settings)?;
-        let hostname = settings.hostname.as_ref().or(config.domains.first()).map_or("localhost", Domain::as_str);
+        let hostname = config.hostname();
         Ok(Arc::new(Self {
             intake,
             hostname: hostname.to_owned(),

@@ -84,8 +84,8 @@ impl Session {
     }
 
     /// Deletes the first messages of a day file. False if it had none.
-    pub fn delete_some(&mut self, DayFile { day, from_strangers }: DayFile) -> Result<bool> {
-        let (day, bytes) = (i64::from(day), STATEMENT_BYTES as i64);
+    pub fn delete_some(&mut self, day_file: DayFile) -> Result<bool> {
+        let (day, from_strangers, bytes) = (day_column(day_file), day_file.from_strangers, STATEMENT_BYTES as i64);
         self.connection
             .run(WORK, async |client| Ok(client.execute(DELETE_SOME, &[&day, &from_strangers, &bytes]).await? > 0))
     }
@@ -159,10 +159,14 @@ impl Statements {
     }
 }
 
+/// Copies of sent mail have their hour since 1970 there, as a negative number.
+fn day_column(DayFile { day, hour, .. }: DayFile) -> i64 {
+    hour.map_or(day.into(), |hour| -1 - i64::from(day) * 24 - i64::from(hour))
+}
+
 fn columns(raw_ids: &[RawId]) -> (Vec<i64>, Vec<bool>, Vec<i64>) {
-    let row = |RawId { day_file, offset, .. }: &RawId| {
-        (i64::from(day_file.day), day_file.from_strangers, offset.cast_signed())
-    };
+    let row =
+        |RawId { day_file, offset, .. }: &RawId| (day_column(*day_file), day_file.from_strangers, offset.cast_signed());
     raw_ids.iter().map(row).collect()
 }
 

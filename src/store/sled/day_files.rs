@@ -1,6 +1,6 @@
-//! Raw messages, in one file a day, and another for strangers' mail. Files only grow, until retention deletes them whole.
+//! Raw messages, in one file a day, and another for strangers' mail. Copies of sent mail have one an hour.
 //!
-//! The records say where the next message goes, so bytes from a commit that failed are simply written over.
+//! Files only grow, until retention deletes them whole. The records say where the next message goes, so bytes from a commit that failed are simply written over.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -32,7 +32,10 @@ impl DayFiles {
 
     fn path(&self, day_file: DayFile) -> PathBuf {
         let day = Time::start_of_day(day_file.day).utc().date_naive();
-        self.folder.join(format!("{day}{}", if day_file.from_strangers { "-strangers" } else { "" }))
+        self.folder.join(match day_file.hour {
+            Some(hour) => format!("{day}-copies-{hour:02}"),
+            None => format!("{day}{}", if day_file.from_strangers { "-strangers" } else { "" }),
+        })
     }
 
     /// Durable when it returns.
@@ -53,7 +56,7 @@ impl DayFiles {
             grow_ahead(&mut file)?;
             file.flush()?;
             file.get_ref().sync_data()?;
-            recent.retain(|(open, _)| open.day == day_file.day);
+            recent.retain(|(open, _)| open.day == day_file.day && (open.hour.is_none() || day_file.hour.is_none()));
             recent.push((day_file, file));
         }
         Ok(())

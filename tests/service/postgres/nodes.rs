@@ -11,6 +11,8 @@ use serde_json::Value;
 use super::{node, node_at};
 use crate::support::database::Database;
 use crate::support::dsn::{Dsn, GREYLISTED, HARD};
+use crate::support::mail_server::MailServer;
+use crate::support::milter::{Milter, letter};
 use crate::support::receiver::Receiver;
 use crate::support::site::{Server, Site, wait_until};
 
@@ -68,6 +70,26 @@ fn a_surge_that_is_spread_over_the_nodes_is_one_incident() {
     assert_eq!(sites[1].rows("list", "provisional"), ["true"; 60]);
     let release = format!("release --incident {} --resend", sites[0].rows("incidents", "id").concat());
     assert_eq!(sites[1].rows(&release, "revived"), ["1"; 60]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn each_copy_is_resent_by_one_node_and_forget_erases_it_there() {
+    let (database, relay) = (Database::new(), MailServer::start());
+    let settings = format!("retry.base = '1s'\nresend.relay = '{}'", relay.address);
+    let sites = [(); 2].map(|()| node_at(&database.url(), &settings));
+    let servers = sites.each_ref().map(|site| site.serve("--milter 127.0.0.1:0"));
+    let recipients: Vec<_> = (0..20).map(|n| format!("{n}@example.org")).collect();
+    let recipients: Vec<_> = recipients.iter().map(String::as_str).collect();
+    Milter::local(&servers[0]).send("shop@example.com", &recipients, &letter("shop@example.com", "1@example.com"));
+    wait_until(|| sites[1].json("stats")[0]["sent"] == 20);
+    let deferred = |count| Dsn::many(count, "#@example.org", GREYLISTED).message_id("1@example.com");
+    servers[1].deliver(deferred(20));
+    wait_until(|| count(&sites[0], "retry.sent") == 20);
+    sites[1].json("forget 19@example.org");
+    servers[0].deliver(deferred(1));
+    wait_until(|| count(&sites[0], "retry.due") == 1);
+    assert_eq!(relay.taken(20).len(), 20);
 }
 
 #[test]
