@@ -5,11 +5,14 @@ use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, str::FromStr};
 
 use anyhow::ensure;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::tcp::OwnedReadHalf;
 use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -89,6 +92,7 @@ impl fmt::Display for Endpoint {
 pub struct Listener {
     socket: Socket,
     endpoint: Endpoint,
+    acknowledges_at_once: bool,
 }
 
 enum Socket {
@@ -108,7 +112,13 @@ impl Listener {
             Endpoint::Tcp(address) => bind_tcp(*address)?,
             Endpoint::Unix(path) => bind_unix(path).await?,
         };
-        Ok(Self { socket, endpoint })
+        Ok(Self { socket, endpoint, acknowledges_at_once: false })
+    }
+
+    /// For clients that send things which get no reply. TCP would hold back their next write for 40 ms (RFC 1122 §4.2.3).
+    pub fn acknowledging_at_once(mut self) -> Self {
+        self.acknowledges_at_once = true;
+        self
     }
 
     /// With the real port, when port 0 was asked for.
@@ -132,10 +142,29 @@ impl Listener {
         Ok(match &self.socket {
             Socket::Tcp(socket) => {
                 let (stream, remote) = socket.accept().await?;
-                Connection { stream: Box::new(stream), remote: Some(remote.ip().to_canonical()) }
+                let stream: Box<dyn Stream> = if self.acknowledges_at_once {
+                    let (reading, writing) = stream.into_split();
+                    Box::new(tokio::io::join(Acknowledging(reading), writing))
+                } else {
+                    Box::new(stream)
+                };
+                Connection { stream, remote: Some(remote.ip().to_canonical()) }
             }
             Socket::Unix(socket) => Connection { stream: Box::new(socket.accept().await?.0), remote: None },
         })
+    }
+}
+
+/// Acknowledges what it has read whenever it has to wait for more.
+struct Acknowledging(OwnedReadHalf);
+
+impl AsyncRead for Acknowledging {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let read = Pin::new(&mut self.0).poll_read(context, buffer);
+        if read.is_pending() {
+            self.0.as_ref().set_quickack(true)?;
+        }
+        read
     }
 }
 

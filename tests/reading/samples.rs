@@ -38,8 +38,8 @@ fn json_has_the_documented_fields() {
         }],
         "original": {
             "message_id": "hard-no-such-user@sender.example", "subject": "Your January statement",
-            "sender": "news@sender.example", "campaign": "january",
- "envelope_id": null, "list_id": "statements.sender.example", "headers": {},
+            "sender": "news@sender.example", "envelope_id": null, "list_id": "statements.sender.example", "headers": {},
+            "campaign": "january",
         },
     });
     assert_eq!(reports(&classify([&path])), [expected]);

@@ -24,7 +24,7 @@ use crate::outgoing;
 const PATIENCE: Duration = HOUR;
 
 pub async fn serve(gate: Gate, listener: Listener, stop: CancellationToken) {
-    gate.serve("milter", listener, stop, |gate, stream| async move {
+    gate.serve("milter", listener.acknowledging_at_once(), stop, |gate, stream| async move {
         let mut session =
             Session { gate, terms: Terms::default(), client: None, macros: Macros::default(), message: None };
         match session.converse(BufReader::new(stream)).await {
@@ -76,8 +76,12 @@ impl Session {
                 self.terms = Terms::agree(offered, config.resend.relay.is_some());
                 return Some(vec![Reply::Terms(self.terms)]);
             }
-            (Command::Macros(b'M', macros), _) => self.macros.has_logged_in = wire::has_macro(macros, "{auth_authen}"),
-            (Command::Macros(b'R', macros), _) => self.macros.can_refuse = wire::has_macro(macros, "{rcpt_mailer}"),
+            (Command::Macros(b'M', macros), _) => {
+                self.macros.has_logged_in = wire::has_macro(macros, wire::LOGIN_MACRO)
+            }
+            (Command::Macros(b'R', macros), _) => {
+                self.macros.can_refuse = wire::has_macro(macros, wire::TRANSPORT_MACRO)
+            }
             (Command::Connect(client), _) => self.client = client,
             (Command::Mail(sender), message) => {
                 let is_outgoing =

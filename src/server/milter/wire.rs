@@ -13,6 +13,12 @@ const VERSION: u32 = 6;
 pub const MAY_ADD_HEADER: u32 = 0x01;
 pub const MAY_DELETE_RECIPIENT: u32 = 0x08;
 pub const MAY_CHANGE_SENDER: u32 = 0x40;
+const MAY_CHOOSE_MACROS: u32 = 0x100;
+
+pub const LOGIN_MACRO: &str = "{auth_authen}";
+pub const TRANSPORT_MACRO: &str = "{rcpt_mailer}";
+/// By the number of their step. Postfix then sends these whatever its settings, and need not look up any other.
+const MACROS: [(u32, &str); 2] = [(2, LOGIN_MACRO), (3, TRANSPORT_MACRO)];
 
 /// Steps to leave out: HELO, the end of the headers, unknown commands and DATA.
 const NO_OTHER_STEPS: u32 = 0x02 | 0x40 | 0x100 | 0x200;
@@ -36,7 +42,7 @@ impl Terms {
         let steps = NO_OTHER_STEPS | KEEPS_LEADING_SPACE | if wants_body { 0 } else { NO_BODY };
         Self {
             version: offered.version.min(VERSION),
-            actions: offered.actions & (MAY_ADD_HEADER | MAY_DELETE_RECIPIENT | MAY_CHANGE_SENDER),
+            actions: offered.actions & (MAY_ADD_HEADER | MAY_DELETE_RECIPIENT | MAY_CHANGE_SENDER | MAY_CHOOSE_MACROS),
             steps: offered.steps & NO_REPLY.iter().fold(steps, |steps, (_, flag)| steps | flag),
         }
     }
@@ -133,7 +139,10 @@ impl Reply {
         let space = if terms.header_space().is_empty() { " " } else { "" };
         let packet = match self {
             Self::Terms(Terms { version, actions, steps }) => {
-                [&b"O"[..], &version.to_be_bytes(), &actions.to_be_bytes(), &steps.to_be_bytes()].concat()
+                let macros = MACROS.iter().filter(|_| terms.allows(MAY_CHOOSE_MACROS));
+                let macros = macros.flat_map(|(step, name)| [&step.to_be_bytes(), name.as_bytes(), b"\0"].concat());
+                let numbers = [version, actions, steps].into_iter().flat_map(u32::to_be_bytes);
+                [b'O'].into_iter().chain(numbers).chain(macros).collect()
             }
             Self::Continue => b"c".into(),
             Self::Accept => b"a".into(),
