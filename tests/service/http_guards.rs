@@ -96,6 +96,7 @@ fn every_bad_request_gets_a_problem_that_names_the_cause() {
     let wrong_method = api.send("DELETE", LOOKUP, "application/json", "");
     wrong_method.is_problem(405, "Allow");
     assert_eq!(wrong_method.headers["allow"], "GET,HEAD");
+    api.post("/v1/forget", json!(["ann@example.org", null, null])).is_problem(422, "array");
     api.get("/v1/addresses/ann").is_problem(400, "it has no @");
     api.get("/v1/addresses/%FF@example.net").is_problem(400, "UTF-8");
     api.get("/v1/suppressions?limit=1001").is_problem(400, "from 1 to 1000");

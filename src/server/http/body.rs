@@ -38,8 +38,13 @@ impl BodyLimits {
         let Ok(Ok(room)) = tokio::time::timeout(self.timeout, self.memory.acquire_many(size)).await else {
             return Err(Problem::unavailable("too many large requests are under way"));
         };
-        match tokio::time::timeout(self.timeout, Limited::new(body, size as usize).collect()).await {
-            Ok(Ok(body)) => Ok((Request::from_parts(head, Body::from(body.to_bytes())), Some(room))),
+        let whole = async { Limited::new(body, size as usize).collect().await.map(|body| body.to_bytes()) };
+        match tokio::time::timeout(self.timeout, whole).await {
+            // serde would take an array's items for the fields of an object, by position.
+            Ok(Ok(body)) if body.trim_ascii_start().starts_with(b"[") => {
+                Err(Problem::invalid("the body is a JSON array"))
+            }
+            Ok(Ok(body)) => Ok((Request::from_parts(head, Body::from(body)), Some(room))),
             Ok(Err(error)) if error.is::<LengthLimitError>() => Err(self.too_large()),
             Ok(Err(error)) => Err(Problem::new(StatusCode::BAD_REQUEST, error)),
             Err(_) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took longer than http.timeout")),

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{node, node_at};
 use crate::support::database::Database;
-use crate::support::dsn::{Dsn, GREYLISTED, HARD};
+use crate::support::dsn::{Dsn, GREYLISTED, HARD, SPAM};
 use crate::support::mail_server::MailServer;
 use crate::support::milter::{Milter, letter};
 use crate::support::receiver::Receiver;
@@ -145,17 +145,20 @@ fn a_reader_skips_no_event_while_both_nodes_write() {
 #[ignore = "needs PostgreSQL"]
 fn one_node_at_a_time_posts_and_alerts_and_the_other_takes_over() {
     let (database, app) = (Database::new(), Receiver::new());
-    let config = format!("alerts.interval = '1s'\n{}", app.table("events = ['report.hard', 'alert.raised']"));
+    let config = format!(
+        "alerts.interval = '1s'\nalerts.blocks = 1\n{}",
+        app.table("events = ['report.block', 'alert.raised']")
+    );
     let sites = [(); 2].map(|()| node_at(&database.url(), &config));
     let first = sites[0].serve("");
-    first.deliver(Dsn::new("a@example.org", HARD));
+    first.deliver(Dsn::new("a@example.org", SPAM));
     app.accepted(2);
     let second = sites[1].serve("");
-    second.deliver(Dsn::new("b@example.org", HARD));
+    second.deliver(Dsn::new("b@example.org", SPAM));
     app.accepted(4);
     wait_until(|| sites[1].json("stats")[0]["webhooks"][0]["behind"] == 0);
     drop(first);
-    second.deliver(Dsn::new("c@example.org", HARD));
+    second.deliver(Dsn::new("c@example.org", SPAM));
     assert_eq!(app.events(6, "address"), ["a@example.org", "null", "b@example.org", "null", "c@example.org", "null"]);
     wait_until(|| second.logged("alert").len() == 1);
 }
