@@ -177,8 +177,9 @@ pub fn release(args: ReleaseArgs, context: &mut Context) -> anyhow::Result<()> {
 
 /// A domain is kept as `*@` and its name, and can be given that way, with the `@` alone, or bare.
 fn address_or_domain(text: &str) -> Result<Address, Malformed> {
-    let domain = text.strip_prefix('@').or(Some(text).filter(|text| !text.contains('@') && text.contains('.')));
-    domain.map(|domain| format!("*@{domain}")).as_deref().unwrap_or(text).parse()
+    let whole_domain = format!("*@{}", text.strip_prefix('@').unwrap_or(text)).parse::<Address>().ok();
+    // A name such as ann.lee is half an address.
+    whole_domain.filter(|domain| text.starts_with('@') || domain.has_known_suffix()).map_or_else(|| text.parse(), Ok)
 }
 
 /// Erase addresses with their history and raw reports; this also lifts their suppression

@@ -48,10 +48,15 @@ impl Scopes {
         Err(format!("there is no scope {name}: the configuration has {known}"))
     }
 
-    /// A scope that lists the address comes before one that lists its domain.
+    /// A scope that lists the address, with or without its `+tag`, comes before one that lists its domain.
     pub fn of_sender(&self, sender: &Address) -> Option<&Scope> {
         let senders = self.0.iter().flat_map(|scope| scope.senders.iter().map(move |listed| (listed, &scope.name)));
-        let matching = senders.filter(|(listed, _)| listed.matches(sender));
+        let untagged = sender
+            .local_part()
+            .split_once('+')
+            .and_then(|(name, _)| format!("{name}@{}", sender.domain()).parse().ok());
+        let matching =
+            senders.filter(|(listed, _)| untagged.iter().chain([sender]).any(|sender| listed.matches(sender)));
         matching.min_by_key(|(listed, _)| matches!(listed, AddressOrDomain::Domain(_))).map(|(_, name)| name)
     }
 

@@ -1,7 +1,8 @@
 //! Copies of sent mail, found by recipient and Message-ID. Only the milter makes one, so no bounce can put mail here.
 
 use crate::app::App;
-use crate::model::{Address, DayFile, RawId, TextHash, Time};
+use crate::model::{Address, DayFile, Original, RawId, TextHash, Time};
+use crate::parse;
 use crate::store::{COPIES, DAY_FILES, Error, KeptCopy, Packed, Read, Result, Scheduled, Transaction};
 
 /// A message that is ready to be sent again.
@@ -14,6 +15,13 @@ pub struct Copy {
 
 pub fn key(recipient: &Address, message_id: &str) -> (TextHash, TextHash) {
     (TextHash::of(recipient.as_str()), TextHash::of(message_id))
+}
+
+/// The same each time that a message passes, whatever headers it gains on the way.
+pub(super) fn identity(raw: &[u8]) -> TextHash {
+    let (headers, body) = raw.split_at(memchr::memmem::find(raw, b"\r\n\r\n").unwrap_or(raw.len()));
+    let Original { message_id, subject, .. } = parse::original_in(headers);
+    TextHash::of(&format!("{message_id:?} {subject:?} {}", xxhash_rust::xxh3::xxh3_64(body)))
 }
 
 /// Makes room by dropping the oldest hours. `None` if this hour's copies have taken it all.
@@ -52,7 +60,7 @@ pub fn read(app: &App, retry: &Scheduled) -> Result<Option<Copy>> {
         let recipient =
             message.envelope?.recipients.into_iter().find(|to| to.parse().as_ref() == Ok(&retry.address))?;
         // A file that was dropped can be begun again, under a wrong clock or after a restore.
-        let is_it = super::recorder::identity(&crate::parse::original_in(&message.raw)) == identity;
+        let is_it = self::identity(&message.raw) == identity;
         is_it.then_some(Copy { sender, recipient, raw: message.raw })
     }))
 }

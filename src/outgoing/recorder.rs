@@ -39,10 +39,6 @@ pub struct SentMessage {
     pub copy: Option<(Vec<u8>, OwnedSemaphorePermit)>,
 }
 
-pub(super) fn identity(Original { message_id, subject, sender, .. }: &Original) -> TextHash {
-    TextHash::of(&format!("{message_id:?} {subject:?} {sender:?}"))
-}
-
 pub struct Recorder {
     pub copy_memory: Arc<Semaphore>,
     /// How long the policy service's count waits for the milter to take it over.
@@ -87,8 +83,8 @@ impl Recorder {
     /// A content filter or a second server shows the milter a message again, with a `Received` header more.
     pub fn note_sent(&self, mut message: SentMessage, was_received_before: bool) {
         let mut noted = self.noted.lock();
-        if message.original.message_id.is_some() {
-            let identity = identity(&message.original).0;
+        if let Original { message_id: Some(id), subject, .. } = &message.original {
+            let identity = format!("{id} {subject:?}");
             message.recipients.retain(|(to, _)| !(noted.see(&format!("{identity} {to}")) && was_received_before));
         }
         push(&mut noted.sent, message);
@@ -182,12 +178,12 @@ fn record_sent<'a>(
     message: &'a SentMessage,
     packed: Option<Packed>,
 ) -> Result<Vec<&'a Address>> {
-    let (identity, mut new) = (identity(&message.original), Vec::new());
+    let (identity, mut new) = (message.copy.as_ref().map(|(raw, _)| copies::identity(raw)), Vec::new());
     for ((recipient, _), key) in message.recipients.iter().zip(copy_keys(app, message)) {
         let kept = key.map(|key| transaction.get(COPIES, &key)).transpose()?.flatten();
-        if kept
-            .is_none_or(|kept| kept.identity != identity || message.at.since(kept.kept_at) > app.config.retry.max_age)
-        {
+        if kept.is_none_or(|kept| {
+            Some(kept.identity) != identity || message.at.since(kept.kept_at) > app.config.retry.max_age
+        }) {
             new.push((recipient, key));
         }
     }
@@ -197,8 +193,8 @@ fn record_sent<'a>(
     for (recipient, key) in &new {
         let groups = Group::all_of(recipient, &message.original, message.scope.as_ref(), None);
         transaction.counting.add(groups, message.at, MailCounts::ONE_SENT);
-        match (key, raw_id) {
-            (Some(key), Some(raw_id)) => {
+        match (key, raw_id.zip(identity)) {
+            (Some(key), Some((raw_id, identity))) => {
                 let kept = KeptCopy { raw_id, kept_at: message.at, sender: message.sender.clone(), identity };
                 transaction.put(COPIES, key, &kept)?;
             }

@@ -35,7 +35,7 @@ pub fn add_returned(provenance: &mut Provenance, message: &Message, is_genuine: 
     let paths: Vec<_> =
         message.returned.all("Return-Path").chain(mail_from.map(|field| field.value.as_bytes())).collect();
     provenance.envelope_sender = paths.iter().find_map(|path| mailboxes(&lossy(path)).first()?.parse().ok());
-    provenance.scope = message.returned.text(SCOPE_HEADER).and_then(|name| name.parse().ok());
+    provenance.scope = message.returned.all(SCOPE_HEADER).last().and_then(|name| lossy(name).parse().ok());
     add_return_paths(provenance, paths.into_iter());
     provenance.returned_received = if is_genuine { received(message.returned) } else { Vec::new() };
     provenance.addressees.clone_from(&message.addressees);

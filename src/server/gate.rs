@@ -4,6 +4,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -28,6 +29,8 @@ const LONGEST_REASON: usize = 100;
 pub struct Gate {
     pub app: Arc<App>,
     pub recorder: Arc<Recorder>,
+    /// Set once a mail server has connected to the milter.
+    pub is_milter_in_use: Arc<AtomicBool>,
 }
 
 /// Neither protocol has authentication, and their answers reveal the list.

@@ -67,7 +67,8 @@ pub fn run(settings: &Settings, endpoints: Endpoints) -> anyhow::Result<()> {
 
     // Lookups have threads of their own, so that they never queue behind a burst of mail.
     let (mail, lookups) = (Runtime::new()?, Runtime::new()?);
-    let gate = Gate { app: tasks.app.clone(), recorder: Recorder::new(!endpoints.milter.is_empty()).into() };
+    let recorder = Recorder::new(!endpoints.milter.is_empty()).into();
+    let gate = Gate { app: tasks.app.clone(), recorder, is_milter_in_use: Arc::default() };
     let served = mail.block_on(async {
         let served = serve(&tasks, &gate, lookups.handle(), folder, endpoints).await;
         tasks.finish().await;

@@ -5,6 +5,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::Ipv4Addr;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -104,11 +105,12 @@ async fn judge(gate: &Gate, mut request: Request) -> Option<String> {
     let (app, config) = (&gate.app, &gate.app.config);
     let scope = sender.as_ref().and_then(|sender| config.scopes.of_sender(sender));
     match gate.suppression(&recipient, scope).await {
-        Ok(Some(standing)) => {
+        // The milter also sees the headers, which may put the message in another scope.
+        Ok(Some(standing)) if standing.details.scope.is_none() || !gate.is_milter_in_use.load(Ordering::Relaxed) => {
             app.counters.count_policy_answer("reject");
             return Some(format!("action=REJECT {}\n\n", gate.refuse(standing, &request.sender)));
         }
-        Ok(None) => app.counters.count_policy_answer("dunno"),
+        Ok(_) => app.counters.count_policy_answer("dunno"),
         Err(error) => {
             tracing::error!(error, "a policy query was let through");
             app.counters.count_policy_answer("store-failed");

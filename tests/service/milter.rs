@@ -61,6 +61,7 @@ fn a_plain_sender_of_ours_is_signed_for_a_single_recipient() {
     let signed = site.with_real_clock().rows(&format!("return-path {ANN}"), "return_path").concat();
     assert_eq!(milter.send(SENDER, &[ANN], &invoice()), [format!("e<{signed}>")]);
     assert_eq!(milter.send(SENDER, &[ANN, GONE], &invoice()), [REFUSAL.into(), format!("e<{signed}>")]);
+    assert_eq!(milter.send(SENDER, &[ANN, "Ann@example.org"], &invoice()), [format!("e<{signed}>")]);
     for (sender, recipients) in [
         (SENDER, &[ANN, "bob@example.org"][..]),
         ("shop@example.com", &[ANN]),
@@ -76,6 +77,7 @@ fn the_scope_comes_from_the_envelope_or_from_and_outlasts_the_signing() {
     let (site, server) = serving("");
     site.with_real_clock().json(&format!("suppress {ANN} --scope news --reason left"));
     let (mut milter, refusal) = (Milter::local(&server), "y554 5.7.1 Suppressed by bouncebox: left");
+    assert_eq!(Conversation::connect(server.address("policy")).asks("www@host.example", ANN, ""), "action=DUNNO");
     let news = letter("news@example.com", "2@example.com");
     assert_eq!(milter.send("news@example.com", &[ANN], &invoice()), [refusal]);
     assert_eq!(milter.send("www@host.example", &[ANN], &news), [refusal]);
@@ -90,7 +92,7 @@ fn nothing_is_counted_twice() {
     let (site, server) = serving("");
     let (mut milter, mut policy) = (Milter::local(&server), Conversation::connect(server.address("policy")));
     policy.asks(SENDER, ANN, "instance=1\n");
-    milter.send(SENDER, &[ANN, "bob@example.org", GONE], &invoice());
+    milter.send(SENDER, &[ANN, "bob@example.org", GONE, ANN], &invoice());
     milter.send(SENDER, &[ANN], &format!("Received: by filter.example.com\r\n{}", invoice()));
     for more in ["instance=2\n", "instance=2\n", "protocol_state=DATA\n", "client_address=192.0.2.1\n"] {
         policy.asks("cron@example.com", ANN, more);

@@ -12,7 +12,7 @@ use crate::support::conversation::Conversation;
 use crate::support::dsn::complaint_about;
 use crate::support::mail_server::{MailServer, Taken};
 use crate::support::milter::letter;
-use crate::support::postfix::Postfix;
+use crate::support::postfix::{Postfix, unused_address};
 use crate::support::site::{Server, Site, wait_until};
 
 const SNIPPET: &str = include_str!("../../deploy/postfix/milter.cf");
@@ -41,10 +41,9 @@ impl Host {
                 _ => None,
             }
         });
-        let postfix = Postfix::start("");
+        let relay = unused_address();
         let site = Site::with_config(&format!(
-            "domains = ['bounces.example.com']\nretry.mailbox-full.base = '1s'\nresend.relay = '{}'\n{SCOPES}",
-            postfix.address
+            "domains = ['bounces.example.com']\nretry.mailbox-full.base = '1s'\nresend.relay = '{relay}'\n{SCOPES}"
         ));
         let server = site.serve("--milter 127.0.0.1:0 --policy 127.0.0.1:0");
         let [bounces, remote_mx] =
@@ -53,9 +52,9 @@ impl Host {
             "transport_maps = inline:{{ bounces.example.com={bounces}, remote.example={remote_mx} }}\n{SNIPPET}{settings}"
         );
         let ports = [("127.0.0.1:10041", "milter"), ("127.0.0.1:10040", "policy")];
-        postfix.add_settings(
-            &ports.iter().fold(settings, |text, (port, name)| text.replace(port, &server.address(name).to_string())),
-        );
+        let settings =
+            ports.iter().fold(settings, |text, (port, name)| text.replace(port, &server.address(name).to_string()));
+        let postfix = Postfix::start_at(relay, &settings);
         Self { site, server, postfix, remote, tried }
     }
 

@@ -135,6 +135,19 @@ fn a_retry_that_passes_the_milter_is_neither_counted_nor_kept_again() {
 }
 
 #[test]
+fn a_newer_message_under_the_same_id_takes_the_older_ones_place() {
+    let relay = MailServer::start();
+    let mut site = sent(&relay, "");
+    let (server, newer) =
+        (site.serve("--milter 127.0.0.1:0"), letter("shop@example.com", ID) + "Your new code is 2.\r\n");
+    Milter::local(&server).send(SENDER, &[ANN], &newer);
+    server.stop();
+    site.receive(full(ANN));
+    fates(&mut site);
+    assert_eq!(relay.taken(1)[0].text, newer);
+}
+
+#[test]
 fn no_copy_is_kept_past_a_limit_or_against_a_scopes_wish() {
     let relay = MailServer::start();
     for settings in [

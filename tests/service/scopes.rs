@@ -30,7 +30,8 @@ fn a_complaint_applies_to_its_scope_and_a_dead_address_everywhere() {
         ("From: News <NEWS@example.com>", "news -"),
         ("From: shop@example.com", "account -"),
         ("Return-Path: <weekly@lists.example.com>\r\nFrom: shop@example.com", "news -"),
-        ("X-Bouncebox-Scope: news\r\nFrom: shop@example.com", "news -"),
+        ("Return-Path: <news+ann=example.org@example.com>\r\nFrom: shop@example.com", "news -"),
+        ("X-Bouncebox-Scope: made-up\r\nX-Bouncebox-Scope: news\r\nFrom: shop@example.com", "news -"),
         ("X-Bouncebox-Scope: made-up\r\nFrom: shop@example.net", "news account -"),
     ] {
         let site = Site::with_config(SCOPES);
@@ -119,6 +120,7 @@ fn only_an_operator_suppresses_a_whole_domain() {
     }
     let site = Site::new();
     site.receive(Dsn::new("*@example.org", HARD));
+    assert!(site.error("suppress ann.lee").contains("it has no @"));
     site.run_with_input("import -", "*@example.net\n");
     assert_eq!((site.suppressed().len(), site.run(&format!("check {ANN} ann@example.net")).code), (2, 0));
 }
@@ -137,6 +139,10 @@ fn the_api_and_the_policy_service_know_scopes() {
     );
     assert!(api.get("/v1/suppressions?scope=account").rows("items", "address").is_empty());
     api.get(&format!("/v1/addresses/{ANN}?scope=nwes")).is_problem(422, "no scope nwes");
+    let suppress_domain =
+        |is_meant| api.post("/v1/suppress", json!({ "addresses": ["*@example.net"], "whole_domains": is_meant }));
+    suppress_domain(false).is_problem(422, "a whole domain");
+    assert_eq!(suppress_domain(true).rows("items", "status"), ["suppressed"]);
     server.stop();
 
     let server = site.serve("--policy 127.0.0.1:0");

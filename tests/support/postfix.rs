@@ -72,8 +72,11 @@ pub struct Postfix {
 impl Postfix {
     /// `settings` are `main.cf` lines, which win over the ones above.
     pub fn start(settings: &str) -> Self {
+        Self::start_at(unused_address(), settings)
+    }
+
+    pub fn start_at(address: SocketAddr, settings: &str) -> Self {
         let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir().unwrap();
-        let address = unused_address();
         let etc = folder.path().join("etc");
         fs::create_dir(&etc).unwrap();
         fs::create_dir(folder.path().join("queue")).unwrap();
@@ -104,14 +107,6 @@ impl Postfix {
         assert!(child.wait().unwrap().success());
     }
 
-    /// `settings` are further `main.cf` lines, for what can be known only once it is running.
-    pub fn add_settings(&self, settings: &str) {
-        let main_cf = self.folder.path().join("etc/main.cf");
-        write_settled(&main_cf, &(fs::read_to_string(&main_cf).unwrap() + settings + "\n"));
-        kill_process(Pid::from_child(&self.master), Signal::HUP).unwrap();
-        wait_until(|| self.log().contains("reload"));
-    }
-
     pub fn queue_folder(&self) -> PathBuf {
         self.folder.path().join("queue")
     }
@@ -133,7 +128,7 @@ impl Drop for Postfix {
 }
 
 /// Postfix cannot be asked for any free port. The process id picks the host, so parallel runs do not meet.
-fn unused_address() -> SocketAddr {
+pub fn unused_address() -> SocketAddr {
     static NEXT_PORT: AtomicU16 = AtomicU16::new(10_025);
     let host = Ipv4Addr::from_bits(Ipv4Addr::new(127, 64, 0, 0).to_bits() + std::process::id());
     (host, NEXT_PORT.fetch_add(1, Ordering::Relaxed)).into()

@@ -5,6 +5,7 @@ use axum::extract::{Path, Query};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
+use super::problem::Problem;
 use super::shapes::{Items, PageSize, batch, operator};
 use super::{Answer, State};
 use crate::admin::{
@@ -77,6 +78,9 @@ pub struct SuppressRequest {
     addresses: Vec<Address>,
     /// What a check gives as the reason; `manual` by default.
     reason: Option<String>,
+    /// Without it, `*@example.org` fails the request.
+    #[serde(default)]
+    whole_domains: bool,
     /// Only for mail of this scope.
     scope: Option<Scope>,
     by: Option<String>,
@@ -85,10 +89,16 @@ pub struct SuppressRequest {
 
 /// Suppress addresses
 ///
-/// `*@example.org` stands for a whole domain.
+/// With `whole_domains`, `*@example.org` stands for every address there.
 #[utoipa::path(post, path = "/v1/suppress", responses((status = OK, body = Items<Changed>)))]
 pub async fn suppress(api: State, Json(request): Json<SuppressRequest>) -> Answer<Items<Changed>> {
-    let SuppressRequest { addresses, reason, scope, by, note } = request;
+    let SuppressRequest { addresses, reason, whole_domains, scope, by, note } = request;
+    // An application may pass on whatever somebody has typed into a form.
+    if let Some(domain) = addresses.iter().find(|address| !whole_domains && **address == address.whole_domain()) {
+        return Err(Problem::invalid(format!(
+            "{domain} is a whole domain: if that is meant, add \"whole_domains\": true"
+        )));
+    }
     api.answer_items(Suppress { addresses, reason, scope, operator: operator(by, note) }).await
 }
 

@@ -92,7 +92,7 @@ impl Message {
             return;
         }
         self.was_received_before |= name.eq_ignore_ascii_case(b"Received");
-        if name.eq_ignore_ascii_case(SCOPE_HEADER.as_bytes()) && self.named_scope.is_none() {
+        if name.eq_ignore_ascii_case(SCOPE_HEADER.as_bytes()) {
             self.named_scope = String::from_utf8_lossy(value).trim().parse().ok();
         }
         self.headers.extend([name, b":", space.as_bytes()].concat());
@@ -124,7 +124,11 @@ impl Message {
         if let Some(refusal) = refusal.filter(|_| self.recipients.is_empty() && self.other_recipients == 0) {
             return vec![if can_refuse { Reply::Refuse(refusal) } else { Reply::Discard }];
         }
-        let is_alone = self.recipients.len() + self.other_recipients == 1;
+        // Postfix delivers once to an address that is given twice.
+        self.recipients.sort_by(|one, other| one.address.cmp(&other.address));
+        self.recipients.dedup_by(|one, other| one.address == other.address);
+        // It keeps a recipient that it had rewritten, whose bounce must not come to another's return path.
+        let is_alone = replies.is_empty() && self.recipients.len() + self.other_recipients == 1;
         // Mail to our own domains is a report, or an answer to one.
         self.recipients.retain(|recipient| !config.receives_for(&recipient.address));
         let Some(first) = self.recipients.first() else {

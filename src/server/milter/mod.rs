@@ -7,6 +7,7 @@ mod wire;
 
 use std::io::{self, ErrorKind};
 use std::net::IpAddr;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::io::{AsyncWriteExt, BufReader};
@@ -73,6 +74,7 @@ impl Session {
         let (gate, config) = (&self.gate, &self.gate.app.config);
         match (command, &mut self.message) {
             (Command::Negotiate(offered), _) => {
+                gate.is_milter_in_use.store(true, Ordering::Relaxed);
                 self.terms = Terms::agree(offered, config.resend.relay.is_some());
                 return Some(vec![Reply::Terms(self.terms)]);
             }
