@@ -9,6 +9,7 @@ use crate::model::MailCounts;
 use crate::server::control::Access;
 
 pub fn run(stats: StatsBy, hourly: bool, context: &mut Context) -> anyhow::Result<()> {
+    let nothing = format!("No mail with a {} was counted in that period.", stats.by);
     let (Groups { items, notes }, output) = (context.client(Access::Existing).call(stats)?, &mut context.output);
     if hourly {
         let rows =
@@ -18,7 +19,7 @@ pub fn run(stats: StatsBy, hourly: bool, context: &mut Context) -> anyhow::Resul
     } else {
         output.rows(&items)?;
     }
-    output.remark_if_empty("Nothing was counted in that period.");
+    output.remark_if_empty(&nothing);
     // Also with --json, whose lines have no place for them.
     notes.iter().for_each(warn);
     Ok(())

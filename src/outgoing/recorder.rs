@@ -193,14 +193,15 @@ fn record_sent<'a>(
     for (recipient, key) in &new {
         let groups = Group::all_of(recipient, &message.original, message.scope.as_ref(), None);
         transaction.counting.add(groups, message.at, MailCounts::ONE_SENT);
-        match (key, raw_id.zip(identity)) {
-            (Some(key), Some((raw_id, identity))) => {
-                let kept = KeptCopy { raw_id, kept_at: message.at, sender: message.sender.clone(), identity };
-                transaction.put(COPIES, key, &kept)?;
-            }
-            // An older message with this id must not be sent in its place.
-            (Some(key), None) if transaction.get(COPIES, key)?.is_some() => transaction.delete(COPIES, key),
-            _ => {}
+        let Some(key @ &(to, _)) = key.as_ref() else { continue };
+        // An older message with this id must not be sent in its place, and `forget` must still find it.
+        if let Some(older) = transaction.get(COPIES, key)? {
+            transaction.delete(COPIES, key);
+            transaction.put(COPIES, &(to, older.identity), &older)?;
+        }
+        if let Some((raw_id, identity)) = raw_id.zip(identity) {
+            let kept = KeptCopy { raw_id, kept_at: message.at, sender: message.sender.clone(), identity };
+            transaction.put(COPIES, key, &kept)?;
         }
     }
     Ok(new.into_iter().map(|(recipient, _)| recipient).collect())

@@ -15,4 +15,5 @@ mod verp;
 
 pub use self::attribution::attribute;
 pub use self::evidence::{Weighing, evidence_on_arrival, is_believed, is_believed_again};
+pub use self::received::anonymous_clients;
 pub use self::return_path::{SigningKey, is_plain_sender};

@@ -22,6 +22,16 @@ pub fn first_doubtful_hop(headers: &[String], trust: &Trust) -> Option<Hop> {
     headers.iter().find_map(|header| doubt(header, trust))
 }
 
+/// The clients that a header names, if they came over SMTP without logging in (RFC 3848). It is one line too.
+pub fn anonymous_clients(text: &str) -> Vec<IpAddr> {
+    let header = Header::split(text);
+    let is_anonymous = |pair: &[&str]| {
+        let protocol = pair[1].trim_end_matches(';');
+        pair[0] == "with" && is_one_of(protocol, &["SMTP", "ESMTP", "ESMTPS", "UTF8SMTP", "UTF8SMTPS"])
+    };
+    if header.server.windows(2).any(is_anonymous) { header.client_hosts().1 } else { Vec::new() }
+}
+
 fn doubt(text: &str, trust: &Trust) -> Option<Hop> {
     let header = Header::split(text);
     let is_inside = |host: &IpAddr| trust.is_inside(*host) || is_link_local(*host);

@@ -45,6 +45,11 @@ fn incoming_mail_and_bounces_are_left_alone() {
     assert_eq!(stranger.send(SENDER, &[GONE], &invoice()), ["a"]);
     assert_eq!(Milter::local(&server).send("", &[GONE], &invoice()), ["a"]);
     assert!(Milter::local(&server).send(SENDER, &["b@bounces.example.com"], &invoice()).is_empty());
+    let mut filter = Milter::local(&server);
+    filter.is_smtp = false;
+    let came = |with| format!("Received: from a (a [192.0.2.1])\r\n\tby example.com with {with} id 1\r\n{}", invoice());
+    assert!(filter.send(SENDER, &[GONE, ANN], &came("ESMTPS")).is_empty());
+    assert_eq!(filter.send(SENDER, &[GONE], &came("ESMTPSA")), ["d"]);
     stranger.login = "shop";
     assert_eq!(stranger.send(SENDER, &[GONE], &invoice()), [REFUSAL]);
     stranger.login = "";

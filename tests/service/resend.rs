@@ -145,6 +145,8 @@ fn a_newer_message_under_the_same_id_takes_the_older_ones_place() {
     site.receive(full(ANN));
     fates(&mut site);
     assert_eq!(relay.taken(1)[0].text, newer);
+    site.json(&format!("forget {ANN}"));
+    assert!(copies_on_disk(&site).is_empty());
 }
 
 #[test]

@@ -5,7 +5,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::wire::{MAY_ADD_HEADER, MAY_CHANGE_SENDER, MAY_DELETE_RECIPIENT, Reply, Terms};
 use crate::admin::Standing;
-use crate::model::{Address, SCOPE_HEADER, Scope};
+use crate::model::{Address, LONGEST_FIELD, SCOPE_HEADER, Scope, one_line};
 use crate::outgoing::{self, SentMessage};
 use crate::server::gate::Gate;
 use crate::{parse, trust};
@@ -23,7 +23,8 @@ pub struct Message {
     other_recipients: usize,
     headers: Vec<u8>,
     named_scope: Option<Scope>,
-    was_received_before: bool,
+    /// Its `Received` headers, each as one line.
+    received: Vec<String>,
     /// The body so far, and the memory that it holds. Absent if no copy is to be kept.
     body: Option<(Vec<u8>, OwnedSemaphorePermit)>,
 }
@@ -52,17 +53,9 @@ impl Message {
         let written = Some(bare(sender)).filter(|written| !written.is_empty())?;
         let memory =
             gate.app.config.resend.relay.as_ref().and(gate.recorder.copy_memory.clone().try_acquire_many_owned(0).ok());
-        let (recipients, other_recipients, headers, named_scope, was_received_before) = Default::default();
+        let (recipients, other_recipients, headers, named_scope, received) = Default::default();
         let (address, body) = (written.parse().ok(), memory.map(|memory| (Vec::new(), memory)));
-        Some(Self {
-            sender: (written, address),
-            recipients,
-            other_recipients,
-            headers,
-            named_scope,
-            was_received_before,
-            body,
-        })
+        Some(Self { sender: (written, address), recipients, other_recipients, headers, named_scope, received, body })
     }
 
     pub async fn add_recipient(&mut self, gate: &Gate, given: &[u8], can_refuse: bool) -> Option<Reply> {
@@ -91,7 +84,9 @@ impl Message {
             self.body = None;
             return;
         }
-        self.was_received_before |= name.eq_ignore_ascii_case(b"Received");
+        if name.eq_ignore_ascii_case(b"Received") {
+            self.received.push(one_line(&String::from_utf8_lossy(value), LONGEST_FIELD));
+        }
         if name.eq_ignore_ascii_case(SCOPE_HEADER.as_bytes()) {
             self.named_scope = String::from_utf8_lossy(value).trim().parse().ok();
         }
@@ -116,6 +111,11 @@ impl Message {
     /// The changes to the message, and then what becomes of it. `can_refuse` says that its client is still there to be told.
     pub async fn finish(mut self, gate: &Gate, terms: Terms, can_refuse: bool) -> Vec<Reply> {
         let (app, config) = (&gate.app, &gate.app.config);
+        // A content filter hands incoming mail back from this host.
+        let mut clients = self.received.iter().flat_map(|header| trust::anonymous_clients(header));
+        if clients.any(|client| !outgoing::is_outgoing(config, Some(client), false)) {
+            return vec![Reply::Continue];
+        }
         let mut original = parse::original_in(&self.headers);
         let (named, sender) = (self.named_scope.take(), self.sender.1.take());
         let scope = config.scopes.of_message(named.as_ref(), sender.as_ref(), original.sender.as_deref());
@@ -159,7 +159,7 @@ impl Message {
         let recipients = self.recipients.into_iter().map(|one| (one.address, bare(&one.given))).collect();
         let copy = self.body.map(|(body, memory)| ([&self.headers[..], b"\r\n", &body].concat(), memory));
         let message = SentMessage { at: app.now(), sender: self.sender.0, recipients, original, scope, copy };
-        gate.recorder.note_sent(message, self.was_received_before);
+        gate.recorder.note_sent(message, !self.received.is_empty());
         replies.into_iter().chain([Reply::Continue]).collect()
     }
 
